@@ -1,0 +1,51 @@
+"""Timing side by side, and the tables that the benchmarks print."""
+
+import platform
+import statistics
+import time
+from collections.abc import Callable
+
+import torch
+
+
+def seconds(work: Callable[[], object], *, budget: float = 0.5, warm: bool = True) -> float:
+    """The median time of `work`, repeated for `budget` seconds after one call to warm up."""
+    if warm:
+        work()
+    times: list[float] = []
+    while sum(times) < budget:
+        start = time.perf_counter()
+        work()
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def duration(time: float) -> str:
+    """Three significant digits, in a fitting unit."""
+    for unit, size in (("s", 1), ("ms", 1e-3), ("µs", 1e-6)):
+        if time >= size * 0.9995:
+            return f"{time / size:.3g} {unit}"
+    return f"{time / 1e-9:.3g} ns"
+
+
+def row(*cells: object) -> None:
+    """Print one row of a Markdown table."""
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def heading(title: str, *columns: str) -> None:
+    """Start a Markdown table; by default one for `compare`."""
+    columns = columns or ("Work", "Ours", "Peer", "Peer's time", "Ratio")
+    threads = torch.get_num_threads()
+    print(f"\n{title} ({platform.machine()}, {threads} threads, torch {torch.__version__})\n")
+    row(*columns)
+    row(*["---"] * len(columns))
+
+
+def compare(work: str, ours: float, peer: str, theirs: float) -> None:
+    """Print two times, and how many times faster ours is."""
+    ratio = theirs / ours
+    shown = f"{ratio:,.0f}" if ratio >= 100 else f"{ratio:.3g}"
+    row(work, duration(ours), peer, duration(theirs), f"{shown}×")

@@ -1,0 +1,422 @@
+"""`Diagrams`: a packed, ragged batch of persistence diagrams."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data._utils.collate import default_collate_fn_map
+
+from persunravel.diagrams.checks import FAR, check_bars, check_count, check_memory, finite_ends
+from persunravel.diagrams.packing import (
+    Sizes,
+    as_float,
+    as_tensor,
+    join_degrees,
+    pack_nested,
+    ranges,
+    starts_of,
+    with_degrees,
+)
+
+
+class Diagrams:
+    """A batch of persistence diagrams, packed without padding.
+
+    The bars lie in one tensor, ordered by sample, then channel, then degree. Every operation
+    returns a new batch and keeps gradients. Indexing keeps the sample axis, and a `DataLoader`
+    collates with `cat`. Most batches come from a persistence layer or a `from_*` constructor.
+
+    Args:
+        bars: (n, 2) births and deaths. A death may be +∞ and a birth −∞.
+        sizes: The number of bars in each (sample, degree) or (sample, channel, degree).
+        weights: (n,) real weights, 1 by default.
+        generators: (n, 2, g) indices of the data behind each birth and death, padded with −1.
+        superlevel: Negate the values, for a filtration that runs downwards.
+
+    Attributes:
+        sizes: As above, in a NumPy array.
+        offsets: Where each entry of `sizes` starts in `bars`, and where the last ends.
+        degrees: The number of degrees.
+        channels: The number of channels, or None if the batch declares none.
+        range_intervals: The range that `Rescale` mapped the bars into, or None.
+
+    Example:
+        >>> x = Diagrams.from_arrays([[[(0, 1), (0, 2)], [(1, 3)]], [[(0, 4)]]])
+        >>> x
+        Diagrams(samples=2, degrees=2, bars=4, dtype=torch.float32)
+        >>> x.merge(2).weights
+        tensor([0.5000, 0.5000, 0.5000, 0.5000])
+    """
+
+    bars: Tensor
+    weights: Tensor | None
+    generators: Tensor | None
+    sizes: Sizes
+    offsets: Tensor
+    degrees: int
+    channels: int | None
+    range_intervals: tuple[float, float] | None
+    _extent: tuple[float, float] | None
+    _edits: tuple[int, int]
+
+    def __init__(
+        self,
+        bars: Any,
+        sizes: Any,
+        *,
+        weights: Any = None,
+        generators: Any = None,
+        superlevel: bool = False,
+    ) -> None:
+        bars, sizes = as_float(as_tensor(bars)), np.asarray(sizes)
+        if sizes.ndim not in (2, 3) or sizes.dtype.kind not in "iu" or 0 in sizes.shape[1:]:
+            raise ValueError(
+                "sizes must hold integers, in the shape (samples, degrees) or (samples, channels, "
+                f"degrees), but got {sizes.dtype} of shape {sizes.shape}."
+            )
+        if (sizes < 0).any() or bars.shape != (sizes.sum(), 2):
+            raise ValueError(
+                f"sizes must be counts that add up to the rows of bars, (n, 2), but they add up to "
+                f"{sizes.sum()} and bars has shape {tuple(bars.shape)}."
+            )
+        if generators is not None:
+            generators = as_tensor(generators).to(bars.device, torch.int64)
+            if generators.shape[:-1] != bars.shape:
+                raise ValueError(
+                    f"generators must have shape ({len(bars)}, 2, g), "
+                    f"but got {tuple(generators.shape)}."
+                )
+        bars = 0 - bars if superlevel else bars
+        bars = torch.where(bars.abs() >= FAR, bars.detach() * math.inf, bars).contiguous()
+        self._set(bars, _weights_for(bars, weights), generators, with_degrees(sizes, None))
+        self.range_intervals = None
+        values = bars.detach()
+        check_bars(values, self.weights, self.offsets, sizes.shape)
+        ends = values[finite_ends(values)]
+        self._extent = (math.inf, -math.inf)
+        if len(ends):
+            self._extent = (float(ends.min()), float(ends.max()))
+
+    @classmethod
+    def from_arrays(
+        cls,
+        samples: Sequence[Any],
+        *,
+        weights: Sequence[Any] | None = None,
+        degrees: int | None = None,
+        channels: int | None = None,
+        superlevel: bool = False,
+    ) -> Diagrams:
+        """Pack `samples[i][d]`, the (k, 2) bars of sample i in degree d, as ripser.py's `dgms`.
+
+        With `channels=` the layout is `samples[i][c][d]`. `weights` is nested in the same way,
+        with arrays of shape (k,). `degrees` defaults to the most that any sample lists.
+        """
+        bars, sizes = pack_nested(samples, channels, (2,))
+        packed_weights = None
+        if weights is not None:
+            packed_weights, counts = pack_nested(weights, channels, ())
+            if not np.array_equal(counts, sizes):
+                raise ValueError("weights must be nested like samples, with one weight a bar.")
+        sizes = with_degrees(sizes, degrees)
+        return cls(bars, sizes, weights=packed_weights, superlevel=superlevel)
+
+    @classmethod
+    def from_padded(
+        cls,
+        padded: Sequence[Any],
+        *,
+        weights: Sequence[Any] | None = None,
+        degrees: int | None = None,
+        channels: int | None = None,
+        superlevel: bool = False,
+    ) -> Diagrams:
+        """Pack one (..., k, 2) tensor a degree, dropping the bars whose birth equals their death.
+
+        The leading axes are flattened into samples, but with `channels=` the last of them holds
+        the channels. `weights` has one (..., k) tensor a degree.
+        """
+        joined, counts = join_degrees(padded)
+        leading = joined.shape[:-2]
+        shape = [math.prod(leading)]
+        if channels is not None:
+            if leading[-1:] != (check_count("channels", channels),):
+                raise ValueError(
+                    f"With channels={channels} each degree must have shape (..., {channels}, k, 2),"
+                    f" but the leading axes are {tuple(leading)}."
+                )
+            shape = [math.prod(leading[:-1]), channels]
+        real = joined[..., 0] != joined[..., 1]
+        sizes = torch.stack([part.sum(-1) for part in real.split(counts, -1)], -1).cpu().numpy()
+        packed_weights = None
+        if weights is not None:
+            parts = [as_tensor(part).to(real.device) for part in weights]
+            if [part.shape for part in parts] != [(*leading, k) for k in counts]:
+                raise ValueError(
+                    "weights must have one (..., k) tensor a degree, one weight a bar."
+                )
+            packed_weights = torch.cat(parts, -1)[real]
+        sizes = with_degrees(sizes.reshape(*shape, len(counts)), degrees)
+        return cls(joined[real], sizes, weights=packed_weights, superlevel=superlevel)
+
+    def to_arrays(self, *, weights: bool = False) -> Any:
+        """Return NumPy copies of the bars, nested as `from_arrays` takes them.
+
+        With `weights=True`, which a weighted batch requires, return `(bars, weights)`.
+        """
+
+        def nested(values: Tensor) -> list[Any]:
+            parts: list[Any] = np.split(values.numpy(force=True).copy(), self._starts[1:])[:-1]
+            for step in self.sizes.shape[:0:-1]:
+                parts = [parts[i : i + step] for i in range(0, len(parts), step)]
+            return parts
+
+        return self._export(nested, weights)
+
+    def to_padded(self, *, weights: bool = False) -> Any:
+        """Return one (samples, [channels,] k, 2) tensor a degree, padded with bars (0, 0).
+
+        With `weights=True`, which a weighted batch requires, return `(bars, weights)`.
+        """
+
+        def padded(values: Tensor) -> list[Tensor]:
+            parts = []
+            for degree in range(self.degrees):
+                sizes = self.sizes[..., degree]
+                shape = (*sizes.shape, int(sizes.max(initial=0)), *values.shape[1:])
+                check_memory(f"Degree {degree}, padded", shape, values.dtype, values.device)
+                real = self._on_device(np.arange(shape[sizes.ndim]) < sizes[..., None])
+                rows = self._on_device(ranges(self._starts[degree : -1 : self.degrees], sizes))
+                parts.append(values.new_zeros(shape).index_put((real,), values[rows]))
+            return parts
+
+        return self._export(padded, weights)
+
+    def _export(self, layout: Any, weights: bool) -> Any:
+        if weights:
+            return layout(self.bars), layout(self.weights_or_ones())
+        if self.weights is not None:
+            raise ValueError("These bars have weights. Pass weights=True to get (bars, weights).")
+        return layout(self.bars)
+
+    @staticmethod
+    def cat(batches: Sequence[Diagrams]) -> Diagrams:
+        """Concatenate batches along the sample axis, with the most degrees that any has."""
+        if len(batches) == 0:
+            raise ValueError("cat needs at least one batch, but got none.")
+        for name in ("channels", "range_intervals"):
+            if len(values := {getattr(batch, name) for batch in batches}) > 1:
+                raise ValueError(f"Batches must agree in {name} to be joined, but have {values}.")
+        degrees = max(batch.degrees for batch in batches)
+        sizes = [
+            b.sizes if b.degrees == degrees else with_degrees(b.sizes, degrees) for b in batches
+        ]
+        bars = torch.cat([batch.bars for batch in batches])
+        weights = generators = None
+        if any(batch.weights is not None for batch in batches):
+            weights = torch.cat([batch.weights_or_ones() for batch in batches])
+        if known := [batch.generators for batch in batches if batch.generators is not None]:
+            generators = known[0].new_full((len(bars), 2, max(g.shape[2] for g in known)), -1)
+            parts = generators.split([len(batch.bars) for batch in batches])
+            for part, batch in zip(parts, batches, strict=True):
+                if batch.generators is not None:
+                    part[..., : batch.generators.shape[2]] = batch.generators
+        joined = batches[0]._derive(bars, weights, generators, np.concatenate(sizes))
+        extents = [extent for batch in batches if (extent := batch.extent) is not None]
+        joined._extent = None
+        if len(extents) == len(batches):
+            joined._extent = (min(low for low, _ in extents), max(high for _, high in extents))
+        return joined
+
+    def merge(self, group_size: int) -> Diagrams:
+        """Average every `group_size` consecutive samples: pool their bars, and divide the weights."""
+        if len(self) % check_count("group_size", group_size):
+            raise ValueError(
+                f"group_size must divide the {len(self)} samples, but is {group_size}."
+            )
+        slots = math.prod(self.sizes.shape[1:])
+        sizes = self.sizes.reshape(-1, group_size, slots).swapaxes(1, 2)
+        starts = self._starts[:-1].reshape(-1, group_size, slots).swapaxes(1, 2)
+        merged = self._take(ranges(starts, sizes), sizes.sum(2).reshape(-1, *self.sizes.shape[1:]))
+        weights = merged.weights_or_ones() / group_size
+        return merged._derive(merged.bars, weights, merged.generators)
+
+    def with_degrees(self, degrees: int) -> Diagrams:
+        """Add or drop empty degrees at the top. Bars above the last degree raise."""
+        if degrees == self.degrees:
+            return self
+        sizes = with_degrees(self.sizes, degrees)
+        return self._derive(self.bars, self.weights, self.generators, sizes)
+
+    def replace(self, *, bars: Tensor | None = None, weights: Tensor | None = None) -> Diagrams:
+        """Return the same layout with other (n, 2) bars or (n,) weights.
+
+        The layer that gets the result checks the new values, so this call works under
+        `torch.compile` and `torch.func`.
+        """
+        if bars is not None and bars.shape != self.bars.shape:
+            raise ValueError(f"bars must have shape {tuple(self.bars.shape)}, not {bars.shape}.")
+        bars = self.bars if bars is None else as_float(bars).contiguous()
+        weights = _weights_for(bars, self.weights if weights is None else weights)
+        replaced = self._derive(bars, weights, self.generators)
+        replaced._extent = None
+        return replaced
+
+    def rescaled(self, bars: Tensor, range_intervals: tuple[float, float]) -> Diagrams:
+        """Return the same layout with bars that the caller has mapped into `range_intervals`."""
+        stamped = self._derive(bars, self.weights, self.generators)
+        stamped._extent = stamped.range_intervals = range_intervals
+        return stamped
+
+    def to(self, *args: Any, **kwargs: Any) -> Diagrams:
+        """Move to another device or float type, with the arguments of `torch.Tensor.to`."""
+        bars = self.bars.to(*args, **kwargs)
+        if not bars.is_floating_point():
+            raise TypeError(f"Diagrams need a floating-point dtype, but got {bars.dtype}.")
+        weights = None if self.weights is None else self.weights.to(*args, **kwargs)
+        generators = None if self.generators is None else self.generators.to(bars.device)
+        return self._derive(bars, weights, generators, self.sizes)
+
+    def detach(self) -> Diagrams:
+        """Return the same batch, cut off from autograd."""
+        weights = None if self.weights is None else self.weights.detach()
+        return self._derive(self.bars.detach(), weights, self.generators)
+
+    def pin_memory(self) -> Diagrams:
+        """Return the batch in page-locked memory, as `DataLoader(pin_memory=True)` asks."""
+        weights = None if self.weights is None else self.weights.pin_memory()
+        return self._derive(self.bars.pin_memory(), weights, self.generators)
+
+    def weights_or_ones(self) -> Tensor:
+        """Return each bar's weight, (n,), also where the batch stores none."""
+        return torch.ones_like(self.bars[:, 0]) if self.weights is None else self.weights
+
+    def slots(self) -> Tensor:
+        """Return each bar's place in the flattened `sizes`, (n,). Modulo `degrees`, its degree."""
+        return torch.repeat_interleave(self.offsets.diff(), output_size=len(self.bars))
+
+    @property
+    def extent(self) -> tuple[float, float] | None:
+        """Bounds on the finite endpoints, kept on the host so that layers need not read the bars.
+
+        A constructor finds the least and the greatest, and subsets inherit them. None means that
+        the values are unchecked, after `replace` or an edit in place.
+        """
+        if torch.compiler.is_compiling() or self._edits == self._count_edits():
+            return self._extent
+        return None
+
+    @property
+    def shape(self) -> tuple[int]:
+        """The batch shape, (samples,)."""
+        return (len(self),)
+
+    @property
+    def dtype(self) -> torch.dtype:
+        """The float type of the bars and their weights."""
+        return self.bars.dtype
+
+    @property
+    def device(self) -> torch.device:
+        """Where the bars are."""
+        return self.bars.device
+
+    def __len__(self) -> int:
+        return (self.offsets.shape[0] - 1) // (self.degrees * (self.channels or 1))
+
+    def __iter__(self) -> Iterator[Diagrams]:
+        return (self[i] for i in range(len(self)))
+
+    def __getitem__(self, index: Any) -> Diagrams:
+        if isinstance(index, tuple) and index[1:] == (Ellipsis,):  # As scikit-learn indexes.
+            index = index[0]
+        if isinstance(index, tuple):
+            raise IndexError(f"Diagrams take one index, for the samples, but got {len(index)}.")
+        index = index.numpy(force=True) if isinstance(index, Tensor) else index
+        starts = self._starts[:-1].reshape(self.sizes.shape)[index]
+        sizes = self.sizes[index].reshape(-1, *self.sizes.shape[1:])
+        return self._take(ranges(starts, sizes), sizes)
+
+    def __repr__(self) -> str:
+        fields = {
+            "samples": len(self),
+            "channels": self.channels,
+            "degrees": self.degrees,
+            "bars": len(self.bars),
+            "weighted": self.weights is not None or None,
+            "range_intervals": self.range_intervals,
+            "dtype": self.dtype,
+            "device": None if self.bars.is_cpu else self.device,
+        }
+        return f"Diagrams({', '.join(f'{k}={v}' for k, v in fields.items() if v is not None)})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_extent": self.extent}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._edits = self._count_edits()
+
+    def _set(
+        self, bars: Tensor, weights: Tensor | None, generators: Tensor | None, sizes: Sizes | None
+    ) -> None:
+        self.bars, self.weights, self.generators = bars, weights, generators
+        if not torch.compiler.is_compiling():
+            self._edits = self._count_edits()
+        if sizes is not None:
+            self.sizes, self._starts = sizes, starts_of(sizes)
+            self.offsets = self._on_device(self._starts)
+            self.degrees = sizes.shape[-1]
+            self.channels = sizes.shape[1] if sizes.ndim == 3 else None
+
+    def _derive(
+        self,
+        bars: Tensor,
+        weights: Tensor | None,
+        generators: Tensor | None,
+        sizes: Sizes | None = None,
+    ) -> Diagrams:
+        """A batch of values taken from this one, and so checked already; by default in its layout."""
+        derived = object.__new__(Diagrams)
+        derived.sizes, derived._starts, derived.offsets = self.sizes, self._starts, self.offsets
+        derived.degrees, derived.channels = self.degrees, self.channels
+        derived._extent, derived.range_intervals = self.extent, self.range_intervals
+        derived._edits = (-1, -1)
+        derived._set(bars, weights, generators, sizes)
+        return derived
+
+    def _take(self, rows: Sizes, sizes: Sizes) -> Diagrams:
+        index = self._on_device(rows)
+        weights, generators = (
+            None if values is None else values.index_select(0, index)
+            for values in (self.weights, self.generators)
+        )
+        return self._derive(self.bars.index_select(0, index), weights, generators, sizes)
+
+    def _on_device(self, array: Any) -> Tensor:
+        return torch.from_numpy(array).to(self.device, non_blocking=True)
+
+    def _count_edits(self) -> tuple[int, int]:
+        """Autograd's counters of edits in place, which tensors of inference mode lack."""
+        bars, weights = self.bars, self.weights
+        return (
+            0 if bars.is_inference() else bars._version,
+            0 if weights is None or weights.is_inference() else weights._version,
+        )
+
+
+def _weights_for(bars: Tensor, weights: Any) -> Tensor | None:
+    if weights is None:
+        return None
+    tensor = as_float(as_tensor(weights)).to(bars).contiguous()
+    if tensor.shape != bars.shape[:1]:
+        raise ValueError(f"weights must have shape ({len(bars)},), but got {tuple(tensor.shape)}.")
+    return tensor
+
+
+default_collate_fn_map[Diagrams] = lambda batch, **_: Diagrams.cat(batch)

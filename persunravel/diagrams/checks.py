@@ -1,0 +1,91 @@
+"""What makes bars, settings and sizes valid, and the errors that say what is wrong."""
+
+import math
+import operator
+from collections.abc import Sequence
+
+import numpy as np
+import psutil
+import torch
+from torch import Tensor
+
+#: Other tools write the greatest float32 or float64 for infinity. From here on, a value is infinite.
+FAR = 3.4e38
+
+#: The most degrees that a diagram may have. Homology is rarely computed beyond degree 10.
+MAX_DEGREES = 256
+
+
+def check_count(name: str, value: int, least: int = 1) -> int:
+    """Return `value` as a Python integer, if it is an integer of at least `least`."""
+    if isinstance(value, bool) or not isinstance(value, int | np.integer):
+        raise TypeError(f"{name} must be an integer, but got {value!r}.")
+    if value < least:
+        raise ValueError(f"{name} must be at least {least}, but got {value}.")
+    return operator.index(value)
+
+
+def check_degrees(degrees: int) -> int:
+    """Return a number of degrees, if it is between 1 and `MAX_DEGREES`."""
+    if check_count("degrees", degrees) > MAX_DEGREES:
+        raise ValueError(
+            f"A diagram has at most {MAX_DEGREES} degrees, but got {degrees}. "
+            "Check that samples or filtration values were not passed as degrees."
+        )
+    return int(degrees)
+
+
+def check_memory(what: str, shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> None:
+    """Refuse a tensor that is larger than all the memory of its device."""
+    size = math.prod(shape) * dtype.itemsize
+    if size < 2**28 or device.type not in ("cpu", "cuda"):
+        return
+    memory = _HOST_MEMORY
+    if device.type == "cuda":
+        memory = torch.cuda.get_device_properties(device).total_memory
+    if size > memory:
+        raise MemoryError(
+            f"{what}, of shape {tuple(shape)}, would take {size / 1e9:,.1f} GB, and {device} has "
+            f"{memory / 1e9:,.1f} GB. Work in smaller batches or at a lower resolution."
+        )
+
+
+_HOST_MEMORY: int = psutil.virtual_memory().total
+
+
+def refuse_first(
+    bad: Tensor, bars: Tensor, offsets: Tensor, shape: Sequence[int], fault: str
+) -> None:
+    """Raise for the first bar that the mask `bad` marks, if there is one.
+
+    `shape` is (samples, degrees) or (samples, channels, degrees), as `offsets` lays them out.
+    """
+    if not bad.any():
+        return
+    first = int(bad.nonzero()[0])
+    slot = int(torch.searchsorted(offsets, first, right=True)) - 1
+    axes = ("Sample", "degree") if len(shape) == 2 else ("Sample", "channel", "degree")
+    place = ", ".join(f"{a} {i}" for a, i in zip(axes, np.unravel_index(slot, shape), strict=True))
+    birth, death = bars[first].tolist()
+    raise ValueError(f"{place}: the bar ({birth:.9g}, {death:.9g}) {fault}")
+
+
+def check_bars(bars: Tensor, weights: Tensor | None, offsets: Tensor, shape: Sequence[int]) -> None:
+    """Raise for the first bar with a NaN, a death before its birth or a weight that is not finite."""
+    births, deaths = bars.unbind(1)
+    if not (births <= deaths).all():
+        fault = "holds a NaN. Drop it, or pad with bars whose birth equals their death."
+        refuse_first(bars.isnan().any(1), bars, offsets, shape, fault)
+        fault = (
+            "dies before it is born. For a superlevel filtration pass superlevel=True to the "
+            "constructor of Diagrams; otherwise check the order of the columns."
+        )
+        refuse_first(deaths < births, bars, offsets, shape, fault)
+    if weights is not None:
+        fault = "has a weight that is NaN or infinite. Give every bar a finite weight."
+        refuse_first(~weights.isfinite(), bars, offsets, shape, fault)
+
+
+def finite_ends(bars: Tensor) -> Tensor:
+    """Mark the endpoints that are finite and do not belong to padding."""
+    return (bars.abs() < FAR) & (bars[:, :1] != bars[:, 1:])

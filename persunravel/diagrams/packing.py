@@ -1,0 +1,135 @@
+"""From nested or padded arrays to one packed tensor, and the index arithmetic of packed rows."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from persunravel.diagrams.checks import check_count, check_degrees
+
+Sizes = NDArray[np.int64]
+
+
+def as_tensor(array: Any) -> Tensor:
+    """Return a tensor as it is, and a copy of anything else: it may be read-only or reversed."""
+    return array if isinstance(array, Tensor) else torch.from_numpy(np.array(array, order="C"))
+
+
+def as_float(tensor: Tensor) -> Tensor:
+    """Give integers the default float type."""
+    if tensor.is_complex():
+        raise TypeError(f"Values must be real, but got {tensor.dtype}.")
+    return tensor if tensor.is_floating_point() else tensor.to(torch.get_default_dtype())
+
+
+def starts_of(sizes: Sizes) -> Sizes:
+    """Where each run of the given sizes starts, and where the last one ends."""
+    starts = np.zeros(sizes.size + 1, np.int64)
+    np.cumsum(sizes, out=starts[1:])
+    return starts
+
+
+def ranges(starts: Sizes, sizes: Sizes) -> Sizes:
+    """Concatenate `arange(start, start + size)` for each start and size."""
+    packed = starts_of(sizes)
+    return np.repeat(starts.ravel() - packed[:-1], sizes.ravel()) + np.arange(packed[-1])
+
+
+def with_degrees(sizes: Sizes, degrees: int | None) -> Sizes:
+    """Add empty degrees to `sizes`, or drop empty ones, to have `degrees` of them."""
+    degrees = check_degrees(max(sizes.shape[-1], 1) if degrees is None else degrees)
+    if sizes[..., degrees:].any():
+        first = np.argwhere(sizes[..., degrees:])[0]
+        raise ValueError(
+            f"Sample {first[0]} has bars of degree {degrees + first[-1]}, but degrees={degrees} "
+            f"allows only degrees 0 to {degrees - 1}. Raise degrees, or leave those bars out."
+        )
+    resized = np.zeros((*sizes.shape[:-1], degrees), np.int64)
+    resized[..., : sizes.shape[-1]] = sizes[..., :degrees]
+    return resized
+
+
+def pack_nested(
+    samples: Sequence[Any], channels: int | None, tail: tuple[int, ...]
+) -> tuple[Tensor, Sizes]:
+    """Pack `samples[i][d]`, or `samples[i][c][d]`, each of shape (k, *tail)."""
+    rows = list(samples)
+    if channels is not None:
+        check_count("channels", channels)
+        for i, sample in enumerate(rows):
+            if len(sample) != channels:
+                raise ValueError(f"Sample {i} has {len(sample)} channels, but channels={channels}.")
+        rows = [channel for sample in rows for channel in sample]
+    degrees = check_degrees(max([1, *map(len, rows)]))
+    sizes = np.zeros((len(rows), degrees), np.int64)
+    parts = []
+    for row, arrays in enumerate(rows):
+        for degree, array in enumerate(arrays):
+            part = array if isinstance(array, Tensor) else np.asarray(array)
+            if part.ndim and len(part) == 0:
+                if isinstance(part, Tensor) or part is array:
+                    parts.append(part.reshape(0, *tail))
+                continue
+            if part.ndim == 0 or part.shape[1:] != tail:
+                raise ValueError(
+                    f"Sample {row // (channels or 1)}, degree {degree}: expected "
+                    f"{'bars of shape (k, 2)' if tail else 'weights of shape (k,)'}, but got shape "
+                    f"{tuple(part.shape)}. The layout is samples[i][degree], or "
+                    "samples[i][channel][degree] with channels=; wrap one diagram in a list."
+                )
+            sizes[row, degree] = len(part)
+            parts.append(part)
+    shape = (-1, degrees) if channels is None else (-1, channels, degrees)
+    return _concatenate(parts, tail), sizes.reshape(shape)
+
+
+def _concatenate(parts: list[Any], tail: tuple[int, ...]) -> Tensor:
+    """Join arrays and tensors. Empty ones have a say in the dtype only if all are empty."""
+    parts = [part for part in parts if len(part)] or parts
+    tensors = [part for part in parts if isinstance(part, Tensor)]
+    if not parts:
+        return torch.empty(0, *tail)
+    if not tensors:
+        return as_float(torch.from_numpy(np.concatenate(parts)))
+    return as_float(torch.cat([as_tensor(part).to(tensors[0].device) for part in parts]))
+
+
+def join_degrees(padded: Sequence[Tensor]) -> tuple[Tensor, tuple[int, ...]]:
+    """Join padded (..., k, 2) tensors, one a degree, into one (..., total, 2); also return each k."""
+    if isinstance(padded, Tensor | np.ndarray):
+        raise TypeError(
+            f"Expected Diagrams or a list with one (..., k, 2) tensor for each degree, but got one "
+            f"array of shape {tuple(padded.shape)}. For degree 0 alone, wrap it in a list."
+        )
+    parts = [as_tensor(part) for part in padded]
+    check_degrees(len(parts))
+    for degree, part in enumerate(parts):
+        if part.shape == (0,):
+            parts[degree] = part.new_empty(0, 2)
+        elif part.ndim < 2 or part.shape[-1] != 2:
+            raise ValueError(
+                f"Degree {degree}: expected bars of shape (..., k, 2), with a birth and a death in "
+                f"the last axis, but got shape {tuple(part.shape)}."
+            )
+    counts = tuple(part.shape[-2] for part in parts)
+    leading = parts[0].shape[:-2]
+    if any(part.shape[:-2] != leading for part in parts):
+        leading = broadcast("The degrees", [part.shape[:-2] for part in parts])
+        parts = [part.expand(*leading, -1, 2) for part in parts]
+    parts = [part for part in parts if part.shape[-2]] or parts
+    return as_float(torch.cat(parts, -2)), counts
+
+
+def broadcast(what: str, shapes: Sequence[Sequence[int]]) -> torch.Size:
+    """Broadcast batch shapes, or say whose they are."""
+    try:
+        return torch.Size(torch.broadcast_shapes(*shapes))
+    except RuntimeError:
+        listed = " and ".join(str(tuple(shape)) for shape in shapes)
+        raise ValueError(
+            f"{what} have the batch shapes {listed}, which do not broadcast. "
+            "Give them the same number of samples."
+        ) from None
