@@ -1,0 +1,1 @@
+from persunravel._ops.plain import *  # noqa: F403

@@ -1,0 +1,55 @@
+"""The function behind each layer of `persunravel.nn`, which documents the formulas."""
+
+from persunravel.functional._batch import DEFAULT_RANGE, Intervals
+from persunravel.functional._bitmap import (
+    biplane,
+    bitmap_shape,
+    hilbert_bitmap,
+    hilbert_linear,
+    pixel_area,
+    triangle_degrees,
+)
+from persunravel.functional._kernel import (
+    hilbert_gram,
+    hilbert_gram_block,
+    hilbert_gram_product,
+    hilbert_kernel,
+    linear_combinations,
+)
+from persunravel.functional._loss import hilbert_loss, mmd_loss
+from persunravel.functional._rescale import finite_windows, rescale_arctan, rescale_linear
+from persunravel.functional._strip import (
+    ReshearMode,
+    energy,
+    reshear,
+    sqrt,
+    strip_affine,
+    variational_energy,
+)
+
+__all__ = [
+    "DEFAULT_RANGE",
+    "Intervals",
+    "ReshearMode",
+    "biplane",
+    "bitmap_shape",
+    "energy",
+    "finite_windows",
+    "hilbert_bitmap",
+    "hilbert_gram",
+    "hilbert_gram_block",
+    "hilbert_gram_product",
+    "hilbert_kernel",
+    "hilbert_linear",
+    "hilbert_loss",
+    "linear_combinations",
+    "mmd_loss",
+    "pixel_area",
+    "rescale_arctan",
+    "rescale_linear",
+    "reshear",
+    "sqrt",
+    "strip_affine",
+    "triangle_degrees",
+    "variational_energy",
+]

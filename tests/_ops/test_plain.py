@@ -1,0 +1,17 @@
+import pytest
+
+from persunravel._ops import plain, registry
+from tests import contract
+
+
+@pytest.fixture
+def device(monkeypatch):
+    """The CPU, standing in for a device that has no back end of its own."""
+    monkeypatch.setattr(registry, "back_end", lambda _: plain)
+    monkeypatch.setattr(plain.pairs, "BLOCK", 64)
+    return "cpu"
+
+
+class TestPlain(contract.OverlapsContract, contract.RasterContract):
+    def test_random_grams(self, device):
+        contract.check_random_grams(device)
