@@ -1,0 +1,89 @@
+"""The strip as a pair of axes: its triangles, their degrees, and ticks in the filtration's units."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from matplotlib.axes import Axes
+from matplotlib.patches import Polygon
+from matplotlib.ticker import MaxNLocator
+
+from persunravel.functional import DEFAULT_RANGE
+from persunravel.functional._batch import Range, check_range
+from persunravel.nn import Rescale
+from persunravel.plot._canvas import GUIDE, Floats
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The coordinates of `Unravel`: each step of W to the left or down starts the range again."""
+
+    low: float
+    high: float
+    rescale: Rescale | None
+    channel: int
+
+    @staticmethod
+    def of(*ranges: Range | None, rescale: Rescale | None, channel: int) -> "Frame":
+        """The frame on the one range that all who state a range agree on."""
+        ranges = (*ranges, None if rescale is None else rescale.range_intervals)
+        stated = {check_range(limits) for limits in ranges if limits is not None}
+        if len(stated) > 1:
+            raise ValueError(
+                f"The arguments have different ranges, {sorted(stated)}. Use one range_intervals "
+                "for the Rescale, the layer and the figure."
+            )
+        return Frame(*(stated.pop() if stated else DEFAULT_RANGE), rescale, channel)
+
+    @property
+    def width(self) -> float:
+        return self.high - self.low
+
+    def triangle(self, degree: int) -> Floats:
+        """The ends of a triangle's long side, lower one first, and then its right angle."""
+        corner = np.array([(degree + 1) // 2, degree // 2])
+        shape = np.array([[0, 0], [1, 1], [1, 0] if degree % 2 else [0, 1]])
+        return np.asarray(self.low + self.width * (shape - corner), np.float64)
+
+    def draw(self, ax: Axes, degrees: range) -> Polygon:
+        """Fit the axes to the triangles of some degrees, and return their outline."""
+        triangles = [self.triangle(degree) for degree in degrees]
+        for degree, (start, stop, apex) in zip(degrees, triangles, strict=True):
+            ax.add_patch(Polygon([start, stop, apex], fill=False, ec="0.75", lw=0.5))
+            middle = (start + stop) / 2
+            x, y = middle + 0.17 * (middle - apex)
+            ax.text(x, y, f"degree {degree}", rotation=45, ha="center", va="center", color=GUIDE)
+        # From the top right down, the triangles' corners take turns on the two edges of the strip.
+        zigzag = np.array([triangles[0][1], *(t[2] for t in triangles), triangles[-1][0]])
+        outline = Polygon([*zigzag[::2], *zigzag[1::2][::-1]], fill=False, ec=GUIDE, lw=0.8)
+        ax.add_patch(outline)
+
+        fractions, labels = self._ticks()
+        for axis, least, greatest in zip(
+            (ax.xaxis, ax.yaxis), zigzag.min(0), zigzag.max(0), strict=True
+        ):
+            laps = np.arange(round((greatest - least) / self.width))
+            places = least + self.width * (laps[:, None] + fractions)
+            axis.set_ticks(places.ravel(), labels * len(laps), fontsize="small")
+            axis.set_label_text("filtration value")
+        air = 0.02 * self.width
+        (left, bottom), (right, top) = zigzag.min(0) - air, zigzag.max(0) + air
+        ax.set(xlim=(left, right), ylim=(bottom, top), aspect="equal")
+        ax.spines[:].set_visible(False)
+        ax.grid(color="0.92", linewidth=0.5)
+        ax.set_axisbelow(True)
+        return outline
+
+    def _ticks(self) -> tuple[Floats, list[str]]:
+        """Round values of the filtration, and how far along the range they lie."""
+        fractions = np.linspace(0, 0.85, 851)  # The next lap's first label needs the rest.
+        values = self.low + self.width * fractions
+        if self.rescale is not None:
+            values = self.rescale.inverse(torch.from_numpy(values), self.channel).numpy()
+        if self.rescale is None or self.rescale.scale is None:
+            ticks = np.asarray(MaxNLocator(4, steps=[1, 2, 5]).tick_values(*values[[0, -1]]))
+        else:
+            ticks = np.array([0, 0.5, 1, 2]) * float(f"{self.rescale.scale:.1g}")
+        ticks = ticks[(values[0] <= ticks) & (ticks <= values[-1])]
+        labels = [f"{tick + 0:.10g}".replace("-", "−") for tick in ticks]
+        return np.interp(ticks, values, fractions), labels
