@@ -1,6 +1,7 @@
 """The function behind each layer of `persunravel.nn`, which documents the formulas."""
 
 from persunravel.functional._batch import DEFAULT_RANGE, Intervals
+from persunravel.functional._biplane import conv_biplane, max_pool_biplane, plane_select
 from persunravel.functional._bitmap import (
     biplane,
     bitmap_shape,
@@ -17,6 +18,13 @@ from persunravel.functional._kernel import (
     linear_combinations,
 )
 from persunravel.functional._loss import hilbert_loss, mmd_loss
+from persunravel.functional._objective import (
+    StripWaves,
+    class_scores,
+    hinge_loss,
+    logistic_loss,
+    strip_penalty,
+)
 from persunravel.functional._rescale import finite_windows, rescale_arctan, rescale_linear
 from persunravel.functional._strip import (
     ReshearMode,
@@ -26,13 +34,17 @@ from persunravel.functional._strip import (
     strip_affine,
     variational_energy,
 )
+from persunravel.functional._unravel import unravel
 
 __all__ = [
     "DEFAULT_RANGE",
     "Intervals",
     "ReshearMode",
+    "StripWaves",
     "biplane",
     "bitmap_shape",
+    "class_scores",
+    "conv_biplane",
     "energy",
     "finite_windows",
     "hilbert_bitmap",
@@ -42,14 +54,20 @@ __all__ = [
     "hilbert_kernel",
     "hilbert_linear",
     "hilbert_loss",
+    "hinge_loss",
     "linear_combinations",
+    "logistic_loss",
+    "max_pool_biplane",
     "mmd_loss",
     "pixel_area",
+    "plane_select",
     "rescale_arctan",
     "rescale_linear",
     "reshear",
     "sqrt",
     "strip_affine",
+    "strip_penalty",
     "triangle_degrees",
+    "unravel",
     "variational_energy",
 ]

@@ -1,14 +1,17 @@
 """Layers. Each takes `Diagrams`, or a list with one padded (..., k, 2) tensor for each degree."""
 
 from persunravel.functional import ReshearMode
+from persunravel.nn._biplane import ConvBiplane, MaxPoolBiplane, PlaneSelect
 from persunravel.nn._bitmap import BiplaneFromIntervals, HilbertBitmap
 from persunravel.nn._dual import HilbertDual
 from persunravel.nn._kernel import HilbertGram, HilbertKernel, HilbertLoss, MMDLoss
 from persunravel.nn._rescale import Rescale
 from persunravel.nn._strip import HilbertLinear, Reshear, StripAffineFunctional
+from persunravel.nn._unravel import Unravel
 
 __all__ = [
     "BiplaneFromIntervals",
+    "ConvBiplane",
     "HilbertBitmap",
     "HilbertDual",
     "HilbertGram",
@@ -16,8 +19,11 @@ __all__ = [
     "HilbertLinear",
     "HilbertLoss",
     "MMDLoss",
+    "MaxPoolBiplane",
+    "PlaneSelect",
     "Rescale",
     "Reshear",
     "ReshearMode",
     "StripAffineFunctional",
+    "Unravel",
 ]

@@ -1,0 +1,122 @@
+"""Convolution and pooling of biplanes, which commute with raising every degree by one."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from persunravel.diagrams.checks import check_count
+
+#: One number for both axes, or (rows, columns).
+Pair = int | Sequence[int]
+
+_PADDING_MODES = {
+    "zeros": "constant",
+    "reflect": "reflect",
+    "replicate": "replicate",
+    "circular": "circular",
+}
+
+
+def check_sizes(name: str, value: int | Sequence[int], axes: int, least: int = 1) -> list[int]:
+    """Return one integer for each axis, from as many or from one for all."""
+    values = value if isinstance(value, Sequence) else [value] * axes
+    if len(values) != axes:
+        raise ValueError(f"{name} must be one integer or {axes}, but got {value!r}.")
+    return [check_count(name, size, least) for size in values]
+
+
+def check_plane(plane: int) -> int:
+    """Return the index of a plane."""
+    if check_count("plane", plane, 0) > 1:
+        raise ValueError(f"plane must be 0 or 1, but got {plane}.")
+    return int(plane)
+
+
+def _check_biplane(x: Tensor) -> None:
+    if x.ndim < 3 or x.shape[-3] != 2:
+        raise ValueError(
+            f"Expected a biplane of shape (..., 2 planes, rows, columns), but got {tuple(x.shape)}."
+            " Make it with BiplaneFromIntervals; HilbertBitmap gives only one plane."
+        )
+
+
+def _sheets(x: Tensor, count: int, shift: int) -> Tensor:
+    """Sheet j is plane j mod 2, moved down ⌊j/2⌋ · shift rows.
+
+    The first and last rows fill the room above and below. They lie outside the strip, so they hold
+    the background, which is no longer 0 after a layer with a bias.
+    """
+    laps = (count - 1) // 2
+    moved = [
+        torch.nn.functional.pad(x, (0, 0, lap * shift, (laps - lap) * shift, 0, 0), "replicate")
+        for lap in range(laps + 1)
+    ]
+    return torch.cat(moved, -3)[..., :count, :, :]
+
+
+def conv_biplane(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    *,
+    shift: int,
+    stride: Pair = 1,
+    padding: Pair = 0,
+    dilation: Pair = 1,
+    groups: int = 1,
+    padding_mode: str = "zeros",
+) -> Tensor:
+    """Cross-correlate the sheets of a biplane. See `persunravel.nn.ConvBiplane`."""
+    _check_biplane(x)
+    if weight.ndim != 5 or x.shape[-4:-3] != (weight.shape[1] * groups,):
+        raise ValueError(
+            "Expected a biplane (..., in_channels, 2, rows, columns) and a weight (out_channels, "
+            f"in_channels / groups, depth, rows, columns), but got {tuple(x.shape)} and "
+            f"{tuple(weight.shape)}. If the diagrams have channels, join them to the invariants "
+            "with .flatten(-5, -4), and count both in in_channels."
+        )
+    if padding_mode not in _PADDING_MODES:
+        raise ValueError(f"padding_mode must be in {list(_PADDING_MODES)}, not {padding_mode!r}.")
+    leading = x.shape[:-4]
+    flat = x.reshape(math.prod(leading), *x.shape[-4:])
+    sheets = _sheets(flat, weight.shape[2] + 1, check_count("shift", shift, 0))
+    rows, columns = check_sizes("padding", padding, 2, 0)
+    sides = (columns, columns, rows, rows, 0, 0)
+    planes = torch.nn.functional.conv3d(
+        torch.nn.functional.pad(sheets, sides, _PADDING_MODES[padding_mode]),
+        weight,
+        bias,
+        stride=(1, *check_sizes("stride", stride, 2)),
+        dilation=(1, *check_sizes("dilation", dilation, 2)),
+        groups=groups,
+    )
+    return planes.reshape(*leading, *planes.shape[1:])
+
+
+def max_pool_biplane(
+    x: Tensor,
+    kernel_size: Pair,
+    stride: Pair | None = None,
+    padding: Pair = 0,
+    dilation: Pair = 1,
+    *,
+    return_indices: bool = False,
+    ceil_mode: bool = False,
+) -> Tensor | tuple[Tensor, Tensor]:
+    """Max-pool each plane. See `persunravel.nn.MaxPoolBiplane`."""
+    _check_biplane(x)
+    flat = x.reshape(math.prod(x.shape[:-3]), *x.shape[-3:])
+    values, indices = torch.nn.functional.max_pool2d(
+        flat, kernel_size, stride, padding, dilation, ceil_mode, return_indices=True
+    )
+    shape = (*x.shape[:-2], *values.shape[-2:])
+    pooled: Tensor = values.reshape(shape)
+    return (pooled, indices.reshape(shape)) if return_indices else pooled
+
+
+def plane_select(x: Tensor, plane: int) -> Tensor:
+    """One plane of a biplane, as a view. See `persunravel.nn.PlaneSelect`."""
+    _check_biplane(x)
+    return x.select(-3, check_plane(plane))
