@@ -1,0 +1,276 @@
+"""What the strip classifiers share: the model, and a training loop that runs to the optimum."""
+
+import contextlib
+import logging
+import math
+import warnings
+from collections.abc import Iterator
+from typing import Any, Self
+
+import pytorch_lightning as pl
+import torch
+from pytorch_lightning.utilities.warnings import PossibleUserWarning
+from torch import Tensor
+from torch.nn.utils import parameters_to_vector
+
+from persunravel import functional
+from persunravel.diagrams import Diagrams
+from persunravel.diagrams.checks import check_count
+from persunravel.functional import DEFAULT_RANGE, Intervals
+from persunravel.functional._batch import Range
+from persunravel.functional._rescale import check_scale
+from persunravel.functional._svm import class_pairs
+from persunravel.nn import HilbertBitmap, HilbertDual, HilbertLinear
+from persunravel.rkhs.descent import Descent
+from persunravel.rkhs.logistic import curvature
+from persunravel.training._curvature import Preconditioner
+from persunravel.training._data import DiagramDataModule
+
+#: Diagrams in the model's range, or their bitmaps.
+Inputs = Intervals | Tensor
+
+#: The most samples, and pixels in all, that the preconditioner is made from.
+_SKETCH_SAMPLES, _SKETCH_PIXELS = 256, 2**23
+
+
+class StripClassifier(pl.LightningModule):
+    """A `HilbertLinear` that minimises mean loss + energy · ‖w‖² + variational · ‖∇w‖².
+
+    An epoch adds up the gradients of its minibatches, over all processes, and the next one opens
+    with a step of L-BFGS. So the result depends neither on the batches nor on the processes.
+    """
+
+    def __init__(
+        self,
+        *,
+        pixel_columns: int,
+        degrees: int,
+        classes: int = 2,
+        energy: float = 1.0,
+        variational: float = 0.0,
+        padding: int = 1,
+        range_intervals: Range = DEFAULT_RANGE,
+        channels: int | None = None,
+        tolerance: float = 1e-7,
+    ) -> None:
+        super().__init__()
+        self.automatic_optimization = False
+        self.classes = check_count("classes", classes, 2)
+        self.linear = HilbertLinear(
+            pixel_columns=pixel_columns,
+            degrees=degrees,
+            padding=padding,
+            range_intervals=range_intervals,
+            channels=channels,
+            outputs=classes if classes > 2 else None,
+        ).double()
+        self.tolerance = check_scale(tolerance, "tolerance")
+        plain = {**self.linear.settings(), "classes": self.classes, "tolerance": self.tolerance}
+        self.save_hyperparameters(plain)
+        self.set_penalties(energy, variational)
+
+    @classmethod
+    def from_dual(cls, dual: HilbertDual, *, pixel_columns: int, **settings: Any) -> Self:
+        """Start from an imported SVM, whose class i becomes the label i.
+
+        With many classes, the score of class i is Σ_j f_ij / classes, over its contests f_ij.
+        `settings` are the constructor's, less those that the SVM fixes.
+        """
+        if dual.classes is None:
+            raise ValueError("This SVM is a regression. Start from an SVC or a NuSVC.")
+        classes = len(dual.classes)
+        pairs = dual.to_linear(pixel_columns=pixel_columns, padding=settings.pop("padding", 1))
+        model = cls(**pairs.settings(), classes=classes, **settings).to(pairs.weight.device)
+        state = pairs.state_dict()
+        if classes > 2:
+            ahead, behind = torch.eye(classes).to(pairs.weight)[:, class_pairs(classes)].unbind(2)
+            for name in ("weight", "bias"):
+                state[name] = torch.tensordot((ahead - behind) / classes, state[name], 1)
+        model.linear.load_state_dict(state)
+        return model
+
+    def set_penalties(self, energy: float, variational: float) -> None:
+        """Change the two penalties for the next fit. The weight stays, as its start."""
+        if not 0 <= variational < math.inf:
+            raise ValueError(f"variational must be finite and at least 0, but got {variational}.")
+        self.energy, self.variational = check_scale(energy, "energy"), float(variational)
+        self.hparams.update(energy=self.energy, variational=self.variational)
+        self.converged = False
+
+    def forward(self, x: Inputs, /) -> Tensor:
+        """The scores: (samples,) for two classes, positive for class 1, or (samples, classes)."""
+        linear = self.linear
+        if not isinstance(x, Tensor):
+            return linear.forward(x)
+        return functional.strip_affine(
+            x, linear.weight, linear.bias, pixel_area=linear.pixel_area, channels=linear.channels
+        )
+
+    def loss(self, scores: Tensor, labels: Tensor) -> Tensor:
+        """Each sample's loss."""
+        raise NotImplementedError
+
+    def penalty(self) -> Tensor:
+        """energy · ‖w‖² + variational · ‖∇w‖²."""
+        penalties = {"energy": self.energy, "variational": self.variational}
+        area = self.linear.pixel_area
+        return functional.strip_penalty(self.linear.weight, **penalties, pixel_area=area)
+
+    def objective(self, x: Inputs, labels: Tensor) -> Tensor:
+        """The mean loss plus the penalty, which training minimises."""
+        return self.loss(self(x), labels).mean() + self.penalty()
+
+    def fit(self, x: Inputs, labels: Any, **trainer: Any) -> Self:
+        """Train to convergence where the model lies, with a `Trainer` that writes nothing.
+
+        Further arguments go to that `Trainer`.
+        """
+        device = self.device
+        silent = ("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary")
+        place = {"accelerator": device.type, "devices": [device.index] if device.index else 1}
+        options: dict[str, Any] = dict.fromkeys(silent, False) | place | {"max_epochs": 2000}
+        with _quiet():
+            pl.Trainer(**options | trainer).fit(self, DiagramDataModule((x, labels)))
+        return self.to(device)
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        """A step of size 1, since the descent hands it whole steps in the place of gradients."""
+        return torch.optim.SGD(self.parameters(), lr=1.0)
+
+    def on_train_start(self) -> None:
+        self.converged = False
+        self._descent: Descent | None = None
+        self._proposal: Tensor | None = None
+
+    def on_train_epoch_start(self) -> None:
+        #: The samples, those classified rightly, their loss and the loss that is descended.
+        self._totals = self.linear.bias.new_zeros(4)
+        self._gradient = torch.zeros_like(self._point())
+
+    def training_step(self, batch: tuple[Inputs, Tensor], batch_idx: int) -> None:
+        x, labels = batch
+        if self._descent is None:
+            self._descent = self._start_descent(x)
+        if batch_idx == 0:
+            self._move_to(self._point() if self._proposal is None else self._proposal)
+        scores = self._checked_scores(x, labels)
+        descended = self._descended_loss(scores, labels).sum()
+        self._gradient += self._flat_gradient(descended)
+        hits, loss = _hits(scores, labels), self.loss(scores.detach(), labels).sum()
+        sums = [loss.new_tensor(len(labels)), hits.sum(), loss, descended.detach()]
+        self._totals += torch.stack(sums)
+
+    def on_train_epoch_end(self) -> None:
+        assert self._descent is not None
+        sums = torch.cat([self._totals, self._gradient])
+        sums = self.trainer.strategy.reduce(sums, reduce_op="sum")
+        means = sums[1:] / sums[0]
+        accuracy, loss, descended = means[:3].tolist()
+        penalty = self.penalty()
+        gradient, objective = means[3:] + self._flat_gradient(penalty), loss + penalty.item()
+        if not math.isfinite(objective):
+            raise ValueError(f"The objective is {objective}. Look for NaN or ∞ in the bitmaps.")
+        metrics = {"train_loss": loss, "train_accuracy": accuracy, "objective": objective}
+        self.log_dict(metrics, prog_bar=True, sync_dist=True)
+        value = descended + penalty.item()
+        self._proposal = self._descent.tell(self._point(), value, gradient)
+        if self._proposal is None:
+            self._proposal = self._descent.point
+            if self._is_final(objective, value):
+                self.converged = self.trainer.should_stop = True
+            else:
+                self._descent.value = math.inf
+
+    def on_train_end(self) -> None:
+        if self._descent is not None:
+            self._move_to(self._descent.point)
+            if not self.converged:
+                warnings.warn(
+                    f"Training stopped after {self.current_epoch} epochs, before it converged. "
+                    "Raise max_epochs, or the penalties.",
+                    stacklevel=1,
+                )
+        self._descent = self._proposal = None
+
+    def validation_step(self, batch: tuple[Inputs, Tensor], batch_idx: int) -> None:
+        self._evaluate("val", *batch)
+
+    def test_step(self, batch: tuple[Inputs, Tensor], batch_idx: int) -> None:
+        self._evaluate("test", *batch)
+
+    def _descended_loss(self, scores: Tensor, labels: Tensor) -> Tensor:
+        """A smooth stand-in for `loss`."""
+        return self.loss(scores, labels)
+
+    def _is_final(self, objective: float, descended: float) -> bool:
+        """Whether the stand-in's minimum will do. If not, a closer stand-in takes over."""
+        return True
+
+    def _curvature(self, value: float) -> float:
+        return curvature(value)
+
+    def _evaluate(self, stage: str, x: Inputs, labels: Tensor) -> None:
+        scores = self._checked_scores(x, labels)
+        metrics = {"loss": self.loss(scores, labels), "accuracy": _hits(scores, labels)}
+        means = {f"{stage}_{name}": values.mean() for name, values in metrics.items()}
+        self.log_dict(means, batch_size=len(labels), sync_dist=True)
+
+    def _checked_scores(self, x: Inputs, labels: Tensor) -> Tensor:
+        if (wrong := (labels < 0) | (labels >= self.classes)).any():
+            raise ValueError(
+                f"Labels must be class indices from 0 to {self.classes - 1}, but one is "
+                f"{int(labels[wrong][0])}. Pass the number of classes as classes=."
+            )
+        return self.forward(x)
+
+    def _bitmaps(self, x: Inputs) -> Tensor:
+        if not isinstance(x, Tensor):
+            grid = {k: v for k, v in self.linear.settings().items() if k != "channels"}
+            x = HilbertBitmap(**grid).forward(x)
+        return x.detach().to(self.linear.weight)
+
+    def _start_descent(self, x: Inputs) -> Descent:
+        pixels = self.linear.weight.numel() // self.linear.bias.numel()
+        count = min(_SKETCH_SAMPLES, max(2, _SKETCH_PIXELS // pixels))
+        few = (x if isinstance(x, Tensor | Diagrams) else Diagrams.from_padded(x))[:count]
+        self(few[:1])  # Its errors name what does not fit the model.
+        area = self.linear.pixel_area
+        features = self.trainer.strategy.broadcast(self._bitmaps(few).cpu()).to(self.device) * area
+        inverse = Preconditioner(features, self.energy * area, self.variational)
+        descent = Descent(lambda v: inverse(v, self._curvature(descent.value)), self.tolerance)
+        return descent
+
+    def _point(self) -> Tensor:
+        return parameters_to_vector(self.parameters()).detach()
+
+    def _flat_gradient(self, value: Tensor) -> Tensor:
+        parameters = list(self.parameters())
+        parts = torch.autograd.grad(value, parameters, materialize_grads=True)
+        return torch.cat([part.flatten() for part in parts])
+
+    def _move_to(self, point: Tensor) -> None:
+        """Move through the optimizer, whose steps Lightning counts for its checkpoints."""
+        steps = (self._point() - point).split([p.numel() for p in self.parameters()])
+        for parameter, step in zip(self.parameters(), steps, strict=True):
+            parameter.grad = step.view_as(parameter)
+        optimizer: Any = self.optimizers()
+        optimizer.step()
+        optimizer.zero_grad()
+
+
+def _hits(scores: Tensor, labels: Tensor) -> Tensor:
+    return (functional.class_scores(scores).argmax(1) == labels).to(scores.dtype)
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    """Hold back Lightning's banners and hints."""
+    logger = logging.getLogger("pytorch_lightning.utilities.rank_zero")
+    level = logger.level
+    logger.setLevel(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore", category=PossibleUserWarning):
+            warnings.filterwarnings("ignore", category=FutureWarning, module="pytorch_lightning")
+            yield
+    finally:
+        logger.setLevel(level)
