@@ -9,7 +9,7 @@ from torch import Tensor
 from persunravel.diagrams.checks import check_count
 
 #: One number for both axes, or (rows, columns).
-Pair = int | Sequence[int]
+Pair = int | tuple[int, ...]
 
 _PADDING_MODES = {
     "zeros": "constant",

@@ -4,7 +4,9 @@ Each function draws on `ax=`, or on a new figure, and returns the axes. None cal
 may need gradients and lie on any device.
 """
 
-from persunravel.plot._data import cloud
+from persunravel.plot._cloud import cloud
+from persunravel.plot._diagram import diagram, unravelled
+from persunravel.plot._shares import bar_shares, cloud_shares, image_shares
 from persunravel.plot._strip import strip
 
-__all__ = ["cloud", "strip"]
+__all__ = ["bar_shares", "cloud", "cloud_shares", "diagram", "image_shares", "strip", "unravelled"]

@@ -1,16 +1,21 @@
 """What all figures share: their axes, their colours, and values on the host."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
 import torch
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
+from matplotlib.lines import Line2D
 from numpy.typing import NDArray
 
+from persunravel.diagrams.checks import check_count
 from persunravel.diagrams.packing import as_tensor
+from persunravel.functional._batch import Range
 from persunravel.functional._rescale import check_scale
 
 Floats = NDArray[np.float64]
@@ -19,6 +24,8 @@ Floats = NDArray[np.float64]
 DIVERGING = "RdBu_r"
 #: For lines and words that only give orientation.
 GUIDE = "0.45"
+#: For text from the user, which is no formula.
+VERBATIM: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
 def axes(ax: Axes | None, projection: str | None = None) -> Axes:
@@ -41,8 +48,43 @@ def centred(values: Floats, limit: float | None) -> Normalize:
     return Normalize(-limit, limit)
 
 
-def colour_bar(ax: Axes, colours: ScalarMappable, label: str, place: int = 0) -> None:
-    """Add a bar as tall as the axes, `place` bars to the right of the first."""
-    bar = ax.figure.colorbar(colours, cax=ax.inset_axes((1.04 + 0.25 * place, 0, 0.035, 1)))
-    bar.set_label(label, parse_math=False)
-    bar.ax.tick_params(labelsize="small")
+def colour_bar(ax: Axes, colours: ScalarMappable, label: str, span: Range = (0, 1)) -> None:
+    """Add a bar beside the axes, along a `span` of their height."""
+    gap = 0.16 if ax.name == "3d" else 0.04  # In space, the third axis has its ticks there.
+    place = ax.inset_axes((1 + gap, span[0], 0.035, span[1] - span[0]))
+    ax.figure.colorbar(colours, cax=place).set_label(label, **VERBATIM)
+    place.tick_params(labelsize="small")
+
+
+def key(marker: str, colour: str, **style: Any) -> Line2D:
+    """A lone marker, for a legend."""
+    return Line2D([], [], marker=marker, color=colour, linestyle="", **style)
+
+
+def legend(ax: Axes, names: Mapping[Artist, str], **style: Any) -> None:
+    """Add a legend whose names are shown as they are, even with `$` or a leading underscore."""
+    box = ax.legend(names, [""] * len(names), fontsize="small", handletextpad=0.2, **style)
+    for text, name in zip(box.get_texts(), names.values(), strict=True):
+        text.set(text=name, **VERBATIM)
+
+
+def pick(name: str, index: int | None, count: int) -> int:
+    """The index of one of `count` outputs, channels or samples. A lone one needs no naming."""
+    if index is None and count == 1:
+        return 0
+    if index is None or check_count(name, index, 0) >= count:
+        raise ValueError(
+            f"There are {count} {name}s, but got {name}={index}. Pass one from 0 to {count - 1}."
+        )
+    return index
+
+
+def one_each(name: str, values: Any, samples: int) -> NDArray[Any]:
+    """An array with one label for each sample."""
+    array = np.asarray(values.tolist() if isinstance(values, torch.Tensor) else values)
+    if array.shape != (samples,):
+        raise ValueError(
+            f"{name} must have one entry for each of the {samples} samples, but has shape "
+            f"{array.shape}."
+        )
+    return array

@@ -8,10 +8,12 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Polygon
 from matplotlib.ticker import MaxNLocator
 
+from persunravel import functional
+from persunravel.diagrams import Diagrams
 from persunravel.functional import DEFAULT_RANGE
 from persunravel.functional._batch import Range, check_range
 from persunravel.nn import Rescale
-from persunravel.plot._canvas import GUIDE, Floats
+from persunravel.plot._canvas import GUIDE, Floats, on_host, pick
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Frame:
     channel: int
 
     @staticmethod
-    def of(*ranges: Range | None, rescale: Rescale | None, channel: int) -> "Frame":
+    def of(*ranges: Range | None, rescale: Rescale | None, channel: int | None) -> "Frame":
         """The frame on the one range that all who state a range agree on."""
         ranges = (*ranges, None if rescale is None else rescale.range_intervals)
         stated = {check_range(limits) for limits in ranges if limits is not None}
@@ -33,7 +35,9 @@ class Frame:
                 f"The arguments have different ranges, {sorted(stated)}. Use one range_intervals "
                 "for the Rescale, the layer and the figure."
             )
-        return Frame(*(stated.pop() if stated else DEFAULT_RANGE), rescale, channel)
+        if rescale is not None and rescale.scale is None:
+            channel = pick("channel", channel, len(rescale.windows))
+        return Frame(*(stated.pop() if stated else DEFAULT_RANGE), rescale, channel or 0)
 
     @property
     def width(self) -> float:
@@ -45,8 +49,15 @@ class Frame:
         shape = np.array([[0, 0], [1, 1], [1, 0] if degree % 2 else [0, 1]])
         return np.asarray(self.low + self.width * (shape - corner), np.float64)
 
-    def draw(self, ax: Axes, degrees: range) -> Polygon:
-        """Fit the axes to the triangles of some degrees, and return their outline."""
+    def points(self, x: Diagrams) -> Floats:
+        """Where the bars lie. They go through `rescale` first, unless they have already."""
+        if self.rescale is not None and x.range_intervals is None:
+            x = self.rescale(x)
+        return on_host(functional.unravel(x, range_intervals=(self.low, self.high)))
+
+    def draw(self, ax: Axes, needed: set[int]) -> Polygon:
+        """Fit the axes to the triangles from the least degree to the greatest, and outline them."""
+        degrees = range(min(needed), max(needed) + 1)
         triangles = [self.triangle(degree) for degree in degrees]
         for degree, (start, stop, apex) in zip(degrees, triangles, strict=True):
             ax.add_patch(Polygon([start, stop, apex], fill=False, ec="0.75", lw=0.5))
@@ -81,7 +92,7 @@ class Frame:
         if self.rescale is not None:
             values = self.rescale.inverse(torch.from_numpy(values), self.channel).numpy()
         if self.rescale is None or self.rescale.scale is None:
-            ticks = np.asarray(MaxNLocator(4, steps=[1, 2, 5]).tick_values(*values[[0, -1]]))
+            ticks = np.asarray(MaxNLocator(5, steps=[1, 2, 5]).tick_values(*values[[0, -1]]))
         else:
             ticks = np.array([0, 0.5, 1, 2]) * float(f"{self.rescale.scale:.1g}")
         ticks = ticks[(values[0] <= ticks) & (ticks <= values[-1])]

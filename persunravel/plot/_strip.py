@@ -1,16 +1,19 @@
 """A weight or a bitmap, on the strip."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 from matplotlib.axes import Axes
+from matplotlib.image import AxesImage
+from numpy.typing import NDArray
 
 from persunravel import functional
 from persunravel.diagrams.checks import check_count
 from persunravel.functional._batch import Range
 from persunravel.nn import HilbertLinear, Rescale, StripAffineFunctional
-from persunravel.plot._canvas import DIVERGING, Floats, axes, centred, colour_bar, on_host
+from persunravel.plot._canvas import DIVERGING, Floats, axes, centred, colour_bar, on_host, pick
 from persunravel.plot._frame import Frame
 
 #: A triangle counts as empty if it stays below this fraction of the greatest value.
@@ -51,43 +54,63 @@ def strip(
         >>> [text.get_text() for text in strip(bitmap).texts]
         ['degree 0', 'degree 1']
     """
-    degrees = own_range = None
-    if isinstance(weight, HilbertLinear):
-        padding, degrees, own_range = weight.padding, weight.degrees, weight.range_intervals
-    if isinstance(weight, HilbertLinear | StripAffineFunctional):
-        planes = weight.weight.reshape(-1, weight.channels or 1, *weight.weight.shape[-2:])
-        weight = planes[pick("output", output, len(planes))]
-        weight = weight[pick("channel", channel, len(weight))]
-        label = "weight" if label is None else label
-    frame = Frame.of(own_range, range_intervals, rescale=rescale, channel=channel or 0)
-    values = on_host(weight)
-    size, most = _grid(values.shape, padding)
-    degrees = degrees or most
-    triangles = functional.triangle_degrees(pixel_columns=size, degrees=degrees, padding=padding)
-    inside = triangles.numpy() >= 0
-    norm = centred(values[inside], limit)
-    shown = triangles.numpy()[inside & (np.abs(values) > _FAINT * np.abs(values[inside]).max())]
-    first, last = (shown.min(), shown.max()) if crop and len(shown) else (0, degrees)
-
-    ax = axes(ax)
-    picture, extent = _unsheared(values, size, padding, frame)
-    image = ax.imshow(
-        picture, DIVERGING, norm, origin="lower", extent=extent, interpolation="nearest", zorder=0.9
-    )
-    image.set_clip_path(frame.draw(ax, range(first, last + 1)))
-    colour_bar(ax, image, label or "")
-    return ax
+    plane = Plane.of(weight, output, channel, padding)
+    frame = Frame.of(plane.range_intervals, range_intervals, rescale=rescale, channel=channel)
+    image = plane.draw(ax, frame, plane.degrees(_FAINT if crop else 0), limit)
+    colour_bar(image.axes, image, plane.name if label is None else label)
+    return image.axes
 
 
-def pick(name: str, index: int | None, count: int) -> int:
-    """The index of one of `count` outputs, channels or samples. A lone one needs no naming."""
-    if index is None and count == 1:
-        return 0
-    if index is None or check_count(name, index, 0) >= count:
-        raise ValueError(
-            f"There are {count} {name}s, but got {name}={index}. Pass one from 0 to {count - 1}."
+@dataclass(frozen=True)
+class Plane:
+    """One (rows, columns) plane, and what is known of the grid that it lies on."""
+
+    values: Floats
+    #: The degree that each pixel shows, or −1 outside the strip.
+    triangles: NDArray[np.int64]
+    padding: int
+    range_intervals: Range | None
+    name: str
+
+    @staticmethod
+    def of(weight: Any, output: int | None, channel: int | None, padding: int) -> "Plane":
+        degrees, limits, name = None, None, ""
+        if isinstance(weight, HilbertLinear):
+            padding, degrees, limits = weight.padding, weight.degrees, weight.range_intervals
+        if isinstance(weight, HilbertLinear | StripAffineFunctional):
+            planes = weight.weight.reshape(-1, weight.channels or 1, *weight.weight.shape[-2:])
+            planes = planes[pick("output", output, len(planes))]
+            weight, name = planes[pick("channel", channel, len(planes))], "weight"
+        values = on_host(weight)
+        size, most = _grid(values.shape, padding)
+        triangles = functional.triangle_degrees(
+            pixel_columns=size, degrees=degrees or most, padding=padding
         )
-    return index
+        return Plane(values, triangles.numpy(force=True), padding, limits, name)
+
+    def degrees(self, faint: float = _FAINT) -> set[int]:
+        """The triangles that reach the fraction `faint` of the greatest value."""
+        inside = self.triangles >= 0
+        sizes = np.abs(self.values[inside])
+        return set(np.unique(self.triangles[inside][~(sizes < faint * sizes.max())]).tolist())
+
+    def draw(
+        self, ax: Axes | None, frame: Frame, degrees: set[int], limit: float | None
+    ) -> AxesImage:
+        """Draw the triangles from the least of `degrees` to the greatest."""
+        norm = centred(self.values[self.triangles >= 0], limit)
+        picture = functional.reshear(torch.from_numpy(self.values)).numpy().T[:, ::-1]
+        pixel = frame.width / (self.values.shape[1] - 2 * self.padding)
+        right = frame.high + pixel  # A plane opens with one row outside the strip.
+        left = right - pixel * picture.shape[1]
+        bottom = left - pixel * self.padding
+        extent = (left, right, bottom, bottom + pixel * picture.shape[0])
+        ax = axes(ax)
+        image = ax.imshow(
+            picture, DIVERGING, norm, origin="lower", extent=extent, interpolation="nearest"
+        )
+        image.set(clip_path=frame.draw(ax, degrees), zorder=0.9)  # Between the grid and the lines.
+        return image
 
 
 def _grid(shape: tuple[int, ...], padding: int) -> tuple[int, int]:
@@ -103,15 +126,3 @@ def _grid(shape: tuple[int, ...], padding: int) -> tuple[int, int]:
             "made with, and do not reshear it first."
         )
     return size, 2 * ((shape[0] - 2) // size) - 3
-
-
-def _unsheared(
-    values: Floats, size: int, padding: int, frame: Frame
-) -> tuple[Floats, tuple[float, float, float, float]]:
-    """The plane as an image with its first row at the bottom, and that image's extent."""
-    picture = functional.reshear(torch.from_numpy(values)).numpy().T[:, ::-1]
-    pixel = frame.width / size
-    right = frame.high + pixel  # A plane opens with one row outside the strip.
-    left = right - pixel * picture.shape[1]
-    bottom = left - pixel * padding
-    return picture, (left, right, bottom, bottom + pixel * picture.shape[0])

@@ -1,4 +1,4 @@
-"""The data that diagrams come from."""
+"""Point clouds."""
 
 from typing import Any
 
@@ -18,13 +18,13 @@ def cloud(points: Any, *, ax: Axes | None = None, **style: Any) -> Axes:
         >>> cloud(torch.rand(100, 3)).name
         '3d'
     """
-    ax, coordinates = _space(points, ax)
+    ax, coordinates = space(points, ax)
     ax.scatter(*coordinates.T, **{"s": 12, "linewidths": 0, **style})
     ax.set_aspect("equal")
     return ax
 
 
-def _space(points: Any, ax: Axes | None) -> tuple[Axes, Floats]:
+def space(points: Any, ax: Axes | None) -> tuple[Axes, Floats]:
     """Axes with the dimension of a cloud, and its coordinates."""
     coordinates = on_host(points)
     if coordinates.shape[1:] not in ((2,), (3,)):

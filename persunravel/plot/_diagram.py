@@ -1,0 +1,132 @@
+"""Diagrams as points: in the plane of birth and death, and unravelled on the strip."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba_array
+from numpy.typing import NDArray
+
+from persunravel.diagrams import Diagrams
+from persunravel.functional import Intervals
+from persunravel.functional._batch import Range
+from persunravel.nn import Rescale
+from persunravel.plot._canvas import GUIDE, Floats, axes, key, legend, on_host, one_each, pick
+from persunravel.plot._frame import Frame
+
+_MARKERS = "o^sDvP"
+#: So many colours are told apart at a glance, and matplotlib's cycle has no more.
+_COLOURS = 10
+
+
+def diagram(
+    x: Intervals, *, ax: Axes | None = None, labels: Any = None, channel: int | None = None
+) -> Axes:
+    """Draw persistence diagrams, overlaid. Infinite ends lie on a dashed line of their own.
+
+    A marker's shape shows the bar's degree, and its area the size of its weight.
+
+    Args:
+        x: `Diagrams`, or one padded tensor for each degree.
+        labels: A name or class for each sample, which sets its colour. By default two to ten
+            samples get a colour each, and otherwise the degrees do.
+        channel: Which channel to draw, if there are several.
+
+    Example:
+        >>> ax = diagram(Diagrams.from_arrays([[[(0, 1), (0, np.inf)], [(1, 2)]]]))
+        >>> [text.get_text() for text in ax.get_legend().get_texts()]
+        ['degree 0', 'degree 1']
+    """
+    x = x if isinstance(x, Diagrams) else Diagrams.from_padded(x)
+    shown, bars = drawn(x, channel), on_host(x.bars)
+    ends = bars[shown]
+    finite = ends[np.isfinite(ends)]
+    least, greatest = (finite.min(), finite.max()) if len(finite) else (0.0, 1.0)
+    step = 0.06 * (greatest - least or max(abs(least), 1))
+    low, high = least - step * np.isneginf(ends).any(), greatest + step * np.isposinf(ends).any()
+
+    ax = axes(ax)
+    _scatter(ax, x, bars.clip(low, high), shown, labels, loc="lower right")
+    limits = (low - step, high + step)
+    ax.plot(limits, limits, color=GUIDE, linewidth=0.8, zorder=0)
+    dashed: dict[str, Any] = {"color": GUIDE, "linewidth": 0.8, "linestyle": "--", "zorder": 0}
+    if high > greatest:
+        ax.axhline(high, **dashed)
+        ax.text(1.01, high, "∞", va="center", transform=ax.get_yaxis_transform())
+    if low < least:
+        ax.axvline(low, **dashed)
+        ax.text(low, 1.01, "−∞", ha="center", transform=ax.get_xaxis_transform())
+    ax.set(xlim=limits, ylim=limits, xlabel="birth", ylabel="death", aspect="equal")
+    return ax
+
+
+def unravelled(
+    x: Intervals,
+    *,
+    ax: Axes | None = None,
+    labels: Any = None,
+    channel: int | None = None,
+    rescale: Rescale | None = None,
+    range_intervals: Range | None = None,
+) -> Axes:
+    """Draw the points that `Unravel` makes of diagrams, overlaid on their strip.
+
+    Args:
+        x: As for `diagram`, like `labels` and `channel`.
+        rescale: Maps x into the range, unless x is `Diagrams` that went through it already. The
+            ticks get the units from before it.
+        range_intervals: By default that of `rescale` or of x, or else (0, π/2).
+
+    Example:
+        >>> x = Diagrams.from_arrays([[[(0, 10)], [(20, 30)]]])
+        >>> [text.get_text() for text in unravelled(x, rescale=Rescale.fit(x)).texts]
+        ['degree 0', 'degree 1']
+    """
+    x = x if isinstance(x, Diagrams) else Diagrams.from_padded(x)
+    frame = Frame.of(x.range_intervals, range_intervals, rescale=rescale, channel=channel)
+    points, shown = frame.points(x), drawn(x, channel)
+    ax = axes(ax)
+    _scatter(ax, x, points, shown, labels, loc="upper left", bbox_to_anchor=(1, 1))
+    frame.draw(ax, set(range(x.degrees)))
+    return ax
+
+
+def places(x: Diagrams) -> tuple[NDArray[np.intp], ...]:
+    """Each bar's sample, channel and degree."""
+    return np.unravel_index(x.slots().numpy(force=True), (len(x), x.channels or 1, x.degrees))
+
+
+def drawn(x: Diagrams, channel: int | None) -> NDArray[np.bool_]:
+    """Mark the bars of one channel, without the padding."""
+    births, deaths = on_host(x.bars).T
+    chosen = places(x)[1] == pick("channel", channel, x.channels or 1)
+    return np.asarray(chosen & (births < deaths))
+
+
+def _scatter(
+    ax: Axes, x: Diagrams, points: Floats, shown: NDArray[np.bool_], labels: Any, **place: Any
+) -> None:
+    """Draw one marker for each bar that is shown, and their legend."""
+    samples, _, degrees = places(x)
+    if labels is None and 1 < len(x) <= _COLOURS:
+        labels = [f"sample {i}" for i in range(len(x))]
+    keys: dict[Artist, str] = {}
+    hues = degrees
+    if labels is not None:
+        names = one_each("labels", labels, len(x)).tolist()
+        order = {name: i for i, name in enumerate(dict.fromkeys(names))}
+        hues = np.array([order[name] for name in names], np.intp)[samples]
+        keys = {key("o", f"C{i}"): str(name) for name, i in order.items()}
+    palette = to_rgba_array([f"C{i}" for i in range(_COLOURS)])
+    weights = np.abs(on_host(x.weights_or_ones()))
+    full = np.clip(400 / np.sqrt(1 + shown.sum()), 5, 36)  # A crowd gets smaller markers.
+    areas = full * weights / (weights[shown].max(initial=0) or 1)
+    for degree in np.unique(degrees[shown]):
+        rows, marker = shown & (degrees == degree), _MARKERS[degree % len(_MARKERS)]
+        colours = palette[hues[rows] % _COLOURS]
+        across, up = points[rows].T
+        ax.scatter(across, up, areas[rows], colours, marker=marker, alpha=0.7, linewidths=0)
+        keys[key(marker, f"C{degree}" if labels is None else GUIDE)] = f"degree {degree}"
+    if keys:
+        legend(ax, keys, **place)
