@@ -1,5 +1,6 @@
 """The definitions, transcribed without the library, and random diagrams to try them on."""
 
+import itertools
 import math
 
 import numpy as np
@@ -19,7 +20,7 @@ def _slots(x, sample, limits):
     for channel in range(x.channels or 1):
         first = (sample * (x.channels or 1) + channel) * x.degrees
         cuts = x.offsets[first : first + x.degrees + 1].tolist()
-        parts = [(*bars[i:j].T, weights[i:j]) for i, j in zip(cuts, cuts[1:], strict=False)]
+        parts = [(*bars[i:j].T, weights[i:j]) for i, j in itertools.pairwise(cuts)]
         result.append([(a, b, w * (a < b)) for a, b, w in parts])
     return result
 
