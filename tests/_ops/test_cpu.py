@@ -14,7 +14,9 @@ def force(monkeypatch, route):
     ran = []
     for module, name in ((pairs, "block"), (pairs, "block_slopes"), (sweep, "sweep")):
 
-        def spy(*args, kernel=getattr(module, name), name=name):
+        kernel = getattr(module, name)
+
+        def spy(*args, kernel=kernel, name=name):
             ran.append("pairs" if name != "sweep" else "wide" if len(args[6]) > 1 else "narrow")
             return kernel(*args)
 
