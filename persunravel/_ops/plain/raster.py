@@ -78,6 +78,13 @@ def _cover(pixels: Tensor, fractions: Tensor) -> tuple[Tensor, Tensor]:
     return changes, torch.stack([opening, apart, apart * fractions[1]])
 
 
+def units_for(masses: Tensor, mix: Tensor | None) -> Tensor:
+    """From the rows' absolute weights, for each image a power of two that keeps its sums in int64."""
+    if mix is not None:
+        masses = (masses[:, None] * mix.abs()).sum(0)
+    return masses.clamp(min=torch.finfo(masses.dtype).tiny * 2.0**61).log2().ceil().sub(61).exp2()
+
+
 def paint(
     spans: Tensor,
     weights: Tensor | None,
@@ -91,10 +98,7 @@ def paint(
     """Each box's nine values are rounded to integers first, so that the running sums are exact."""
     canvas = decode(table)
     x = Intervals(spans, weights, offsets, canvas.slots, low, high)
-    masses = x.masses()
-    if mix is not None:
-        masses = (masses[:, None] * mix.abs()).sum(0)
-    units = masses.clamp(min=torch.finfo(masses.dtype).tiny * 2.0**61).log2().ceil().sub(61).exp2()
+    units = units_for(x.masses(), mix)
     size = max(1, min(CHUNK, budget // (2 * BYTES)))
     out = spans.new_zeros(len(units), *image_shape(table))
     for group in _groups(len(out), canvas, budget // 2):
