@@ -1,7 +1,12 @@
+import os
+
 import matplotlib
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
+
+if not torch.cuda.is_available():  # Triton reads this when it is first imported.
+    os.environ["TRITON_INTERPRET"] = "1"
 
 matplotlib.use("Agg")
 settings.register_profile(

@@ -1,7 +1,7 @@
 """Turns a function on bare tensors into an op that autograd, `torch.func` and the compiler know."""
 
 import functools
-import importlib
+import importlib.util
 from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
@@ -21,6 +21,8 @@ Backward = Callable[..., Sequence[Tensor | None]]
 def back_end(device: torch.device) -> ModuleType:
     """The module with the primitives for a device, loaded at first use."""
     name = "cpu" if device.type == "cpu" else "plain"
+    if device.type == "cuda" and importlib.util.find_spec("triton"):
+        name = "cuda"
     return importlib.import_module(f"persunravel._ops.{name}")
 
 

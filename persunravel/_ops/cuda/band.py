@@ -1,0 +1,127 @@
+"""Running sums along both axes of the plane, kept to the band that the images show.
+
+A band is (height, cells + 2). Entry [y, j], for j ≤ cells, is a corner at (x, y) = (j − y, y): it
+stands for all pixels to the right of and below it. Entry [y, cells + 1] stands for all rows from y
+down. `fill` turns the amounts at such corners into an image, and `integrate` is its adjoint.
+
+Why it is fast: a program walks down one layer and takes both sums of a few rows at a time, so each
+entry is read once and each pixel written once, and nothing outside the band is stored.
+"""
+
+import numpy as np
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from persunravel._ops.cuda.device import constant, launch
+from persunravel._ops.stamps import Canvas
+
+#: The most cells for which a row of sums fits the shared memory of every GPU that Triton supports.
+WIDEST = 8184
+
+
+def shape(canvas: Canvas) -> tuple[int, int, int]:
+    """The bands of one image."""
+    return canvas.layers, canvas.height, canvas.cells + 2
+
+
+def _walk(kernel: triton.JITFunction, canvas: Canvas, out: Tensor, *args: Tensor) -> None:
+    rims = constant(out.device, np.array, tuple(canvas.rims.tolist()))
+    columns = triton.next_power_of_2(canvas.cells + 8)
+    launch(
+        kernel,
+        (len(out) * canvas.layers,),
+        *(out, *args, rims, canvas.layers, canvas.height, canvas.cells, canvas.padding),
+        ROWS=min(8, max(1, 4096 // columns)),
+        COLUMNS=columns,
+        num_warps=4 if columns < 256 else 8,
+    )
+
+
+def fill(images: Tensor, corners: Tensor, units: Tensor, canvas: Canvas) -> None:
+    """Overwrite contiguous images with what int64 corners, in one unit an image, stand for."""
+    images[..., : canvas.padding].zero_()
+    images[..., canvas.padding + canvas.cells + 1 :].zero_()
+    _walk(_fill, canvas, images, corners, units)
+
+
+def integrate(images: Tensor, canvas: Canvas) -> Tensor:
+    """For each corner, the float64 sum of the pixels that it stands for."""
+    sums = images.new_empty(len(images), *shape(canvas), dtype=torch.float64)
+    _walk(_integrate, canvas, sums, images.contiguous())
+    return sums
+
+
+@triton.jit
+def _tile(ROWS: tl.constexpr, COLUMNS: tl.constexpr) -> tl.tuple:
+    """The rows of a tile, and the j that give each of its columns one x."""
+    row = tl.arange(0, ROWS)[:, None]
+    return row, tl.arange(0, COLUMNS)[None, :] - (ROWS - 1) + row
+
+
+@triton.jit
+def _advance(tile: tl.tensor, above: tl.tensor) -> tl.tuple:
+    """A tile's running sums, and their last row, moved to the columns of the next tile."""
+    sums = above + tl.cumsum(tl.cumsum(tile, 1), 0)
+    row = tl.arange(0, tile.shape[0])[:, None]
+    last = tl.sum(tl.where(row == tile.shape[0] - 1, sums, 0), 0)
+    source = tl.arange(0, tile.shape[1]) - tile.shape[0]
+    return sums, tl.where(source >= 0, tl.gather(last, tl.maximum(source, 0), 0), 0)[None, :]
+
+
+@triton.jit(do_not_specialize=["layers", "height", "cells", "padding"])
+def _fill(
+    images: tl.tensor,
+    corners: tl.tensor,
+    units: tl.tensor,
+    rims: tl.tensor,
+    layers: tl.int64,
+    height: tl.int64,
+    cells: tl.int32,
+    padding: tl.int64,
+    ROWS: tl.constexpr,
+    COLUMNS: tl.constexpr,
+) -> None:
+    layer = tl.program_id(0).to(tl.int64)
+    row, j = _tile(ROWS, COLUMNS)
+    rim = tl.where((j == 0) | (j == cells), tl.load(rims + layer % layers), 1)
+    scale = tl.load(units + layer // layers) * rim
+    above, rows_above = tl.full((1, COLUMNS), 0, tl.int64), tl.full((), 0, tl.int64)
+    for top in range(0, height, ROWS):
+        y, inside = layer * height + top + row, top + row < height
+        mask = inside & (j >= 0) & (j <= cells)
+        sums, above = _advance(tl.load(corners + y * (cells + 2) + j, mask, 0), above)
+        whole_rows = tl.load(corners + y * (cells + 2) + cells + 1, inside, 0)
+        sums += rows_above + tl.cumsum(whole_rows, 0)
+        rows_above += tl.sum(whole_rows)
+        tl.store(images + y * (cells + 2 * padding) + padding + j, sums * scale, mask)
+
+
+@triton.jit(do_not_specialize=["layers", "height", "cells", "padding"])
+def _integrate(
+    out: tl.tensor,
+    images: tl.tensor,
+    rims: tl.tensor,
+    layers: tl.int64,
+    height: tl.int64,
+    cells: tl.int32,
+    padding: tl.int64,
+    ROWS: tl.constexpr,
+    COLUMNS: tl.constexpr,
+) -> None:
+    """The walk of `_fill`, on the layer turned by 180°."""
+    layer = tl.program_id(0).to(tl.int64)
+    row, turned = _tile(ROWS, COLUMNS)
+    j = cells - turned
+    rim = tl.where((j == 0) | (j == cells), tl.load(rims + layer % layers), 1)
+    below, rows_below = tl.full((1, COLUMNS), 0, tl.float64), tl.full((), 0, tl.float64)
+    for done in range(0, height, ROWS):
+        y, inside = (layer + 1) * height - 1 - done - row, done + row < height
+        mask = inside & (j >= 0) & (j <= cells)
+        tile = rim * tl.load(images + y * (cells + 2 * padding) + padding + j, mask, 0)
+        sums, below = _advance(tile, below)
+        tl.store(out + y * (cells + 2) + j, sums, mask)
+        whole_rows = tl.sum(tile, 1, keep_dims=True)
+        tl.store(out + y * (cells + 2) + cells + 1, rows_below + tl.cumsum(whole_rows, 0), inside)
+        rows_below += tl.sum(whole_rows)
