@@ -44,6 +44,11 @@ def _channels(batch: Batch) -> Tensor:
     return channels.repeat_interleave(sizes, output_size=batch.bars.shape[0])
 
 
+def _clamp(values: Tensor, least: Tensor, greatest: Tensor) -> Tensor:
+    """As `torch.clamp`, but values on a bound, as the fitted ones are, keep their whole gradient."""
+    return torch.where(values < least, least, torch.where(values > greatest, greatest, values))
+
+
 def _unpack(x: Intervals, batch: Batch, bars: Tensor, limits: Range) -> Diagrams | list[Tensor]:
     bars = bars.to(batch.dtype)
     if isinstance(x, Diagrams):
@@ -95,7 +100,7 @@ def rescale_linear(
     bounds = torch.tensor(windows, dtype=bars.dtype).to(bars.device, non_blocking=True)
     least, greatest = (bounds if len(windows) == 1 else bounds[_channels(batch)]).split(1, 1)
     width = (greatest - least).clamp(min=torch.finfo(bars.dtype).tiny)
-    fractions = (bars.clamp(least, greatest) - least) / width
+    fractions = (_clamp(bars, least, greatest) - least) / width
     mapped = fractions * ((1 - 2 * margin) * (high - low)) + (low + margin * (high - low))
     return _unpack(x, batch, torch.where(bars.abs() < FAR, mapped, bars.detach()), (low, high))
 
@@ -114,7 +119,7 @@ def rescale_arctan(
     """Map [0, ∞] onto the range by arctan(v / scale). See `persunravel.nn.Rescale.arctan`."""
     low, high = check_range(range_intervals)
     batch = pack(x, 0.0, math.inf)
-    angles = (batch.bars.clamp(min=0) / check_scale(scale)).arctan()
+    angles = (torch.where(batch.bars < 0, 0, batch.bars) / check_scale(scale)).arctan()
     return _unpack(x, batch, low + angles * ((high - low) / (math.pi / 2)), (low, high))
 
 

@@ -1,0 +1,78 @@
+"""Tell noisy spheres from tori by their persistence diagrams, and draw what was learned."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+import torch
+from sklearn.preprocessing import KernelCenterer
+from sklearn.svm import SVC
+
+from persunravel import datasets, functional, persistence, plot
+from persunravel.nn import HilbertDual, HilbertGram, Rescale
+from persunravel.training import StripLogisticRegression
+
+
+def save(ax: Any, path: Path, title: str) -> None:
+    """Write the figure of some axes."""
+    ax.set_title(title)
+    ax.figure.savefig(path, dpi=130)
+
+
+def main(
+    seed: int = 0, folder: Path = Path("figures"), columns: int = 200
+) -> dict[str, tuple[float, float]]:
+    """Run the job, and return each model's test accuracy and cross-entropy."""
+    folder.mkdir(parents=True, exist_ok=True)
+    clouds, labels = datasets.sphere_torus(40, seed=seed)
+    for name, cloud in zip(("sphere", "torus"), clouds, strict=False):
+        save(plot.cloud(cloud), folder / f"{name}.png", f"A {name} in noise")
+
+    print("[1/4] Alpha persistence of 25 subsamples of each of 80 clouds", flush=True)
+    subsamples = persistence.subsample(clouds, count=25, size=30, seed=seed)
+    rescale = Rescale.arctan(2.0)
+    diagrams = rescale(persistence.AlphaPersistence(max_degree=2)(subsamples)).merge(25)
+    train, y_train, test, y_test = diagrams[:20], labels[:20], diagrams[20:], labels[20:]
+    scores = {}
+
+    def report(name: str, model: torch.nn.Module) -> None:
+        logits = model(test).detach()
+        accuracy = ((logits > 0) == y_test).double().mean().item()
+        entropy = functional.logistic_loss(logits, y_test).mean().item()
+        print(f"      {name:<30} test accuracy {accuracy:6.1%}, cross-entropy {entropy:.4f}")
+        scores[name] = accuracy, entropy
+
+    print("[2/4] Gram matrix and SVM (the first run compiles the kernels)", flush=True)
+    gram = KernelCenterer().fit_transform(HilbertGram()(train.to(torch.float64)).numpy())
+    scale = 1 / gram.diagonal().mean()
+    svm = SVC(kernel="precomputed").fit(scale * gram, y_train)
+    dual = HilbertDual.from_svm(svm, train, scale=scale, centred=True)
+    report("SVM", dual)
+
+    print(f"[3/4] The SVM's normal as a bitmap of {columns} columns", flush=True)
+    linear = dual.to_linear(pixel_columns=columns, padding=4)
+    report("SVM as a bitmap", linear)
+    save(plot.strip(linear, rescale=rescale), folder / "svm.png", "The SVM's normal")
+
+    print("[4/4] Logistic regression in Lightning, started from the SVM", flush=True)
+    model = StripLogisticRegression.from_dual(dual, pixel_columns=columns, padding=4)
+    for penalties in ("fixed", "validated"):
+        if penalties == "fixed":
+            model.set_penalties(energy=1, variational=0.01)
+        else:
+            model.choose_penalties(train, y_train)
+        report(f"Logistic, {penalties} penalties", model.fit(train, y_train))
+        title = (
+            f"Logistic weight: energy × {model.energy:.2g}, variational × {model.variational:.2g}"
+        )
+        save(plot.strip(model.linear, rescale=rescale), folder / f"{penalties}.png", title)
+
+    print(f"The figures are in {folder.resolve()}. Red speaks for a torus, and blue for a sphere.")
+    return scores
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(prog="python -m persunravel", description=__doc__)
+    parser.add_argument("--seed", type=int, default=0, help="for the clouds and their subsamples")
+    parser.add_argument("--folder", type=Path, default=Path("figures"), help="for the figures")
+    main(**vars(parser.parse_args()))
