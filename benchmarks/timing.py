@@ -10,14 +10,18 @@ import torch
 
 def seconds(work: Callable[[], object], *, budget: float = 0.5, warm: bool = True) -> float:
     """The median time of `work`, repeated for `budget` seconds after one call to warm up."""
-    if warm:
-        work()
-    times: list[float] = []
-    while sum(times) < budget:
-        start = time.perf_counter()
+
+    def finish() -> None:
         work()
         if torch.cuda.is_initialized():
             torch.cuda.synchronize()
+
+    if warm:
+        finish()
+    times: list[float] = []
+    while sum(times) < budget:
+        start = time.perf_counter()
+        finish()
         times.append(time.perf_counter() - start)
     return statistics.median(times)
 
