@@ -103,8 +103,9 @@ def bar_shares(model: Callable[[Diagrams], Tensor], x: Intervals) -> Shares:
     if len(x) == 0:
         raise ValueError("There is nothing to explain. Pass at least one sample.")
     with torch.inference_mode(False), torch.enable_grad():
+        x = x[:]  # A copy, since autograd refuses tensors that were made in inference mode.
         weights = x.weights_or_ones().clone().requires_grad_()
-        decisions = model(x.replace(bars=x.bars.clone(), weights=weights))
+        decisions = model(x.replace(weights=weights))
         if decisions.shape[:1] != x.shape or decisions.ndim > 2:
             raise ValueError(
                 f"The model must give decision values of shape ({len(x)}, [outputs]), but gave "

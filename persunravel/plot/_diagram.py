@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from persunravel.diagrams import Diagrams
 from persunravel.functional import Intervals
-from persunravel.functional._batch import Range
+from persunravel.functional._batch import Range, check_range
 from persunravel.nn import Rescale
 from persunravel.plot._canvas import GUIDE, Floats, axes, key, legend, on_host, one_each, pick
 from persunravel.plot._frame import Frame
@@ -21,7 +21,12 @@ _COLOURS = 10
 
 
 def diagram(
-    x: Intervals, *, ax: Axes | None = None, labels: Any = None, channel: int | None = None
+    x: Intervals,
+    *,
+    ax: Axes | None = None,
+    labels: Any = None,
+    channel: int | None = None,
+    window: Range | None = None,
 ) -> Axes:
     """Draw persistence diagrams, overlaid. Infinite ends lie on a dashed line of their own.
 
@@ -32,6 +37,7 @@ def diagram(
         labels: A name or class for each sample, which sets its colour. By default two to ten
             samples get a colour each, and otherwise the degrees do.
         channel: Which channel to draw, if there are several.
+        window: (least, greatest) values to make room for in any case, so that panels can agree.
 
     Example:
         >>> ax = diagram(Diagrams.from_arrays([[[(0, 1), (0, np.inf)], [(1, 2)]]]))
@@ -41,7 +47,9 @@ def diagram(
     x = x if isinstance(x, Diagrams) else Diagrams.from_padded(x)
     shown, bars = drawn(x, channel), on_host(x.bars)
     ends = bars[shown]
-    finite = ends[np.isfinite(ends)]
+    finite = np.append(
+        ends[np.isfinite(ends)], () if window is None else check_range(window, "window")
+    )
     least, greatest = (finite.min(), finite.max()) if len(finite) else (0.0, 1.0)
     step = 0.06 * (greatest - least or max(abs(least), 1))
     low, high = least - step * np.isneginf(ends).any(), greatest + step * np.isposinf(ends).any()
@@ -49,7 +57,7 @@ def diagram(
     ax = axes(ax)
     _scatter(ax, x, bars.clip(low, high), shown, labels, loc="lower right")
     limits = (low - step, high + step)
-    ax.plot(limits, limits, color=GUIDE, linewidth=0.8, zorder=0)
+    ax.axline((low, low), slope=1, color=GUIDE, linewidth=0.8, zorder=0)
     dashed: dict[str, Any] = {"color": GUIDE, "linewidth": 0.8, "linestyle": "--", "zorder": 0}
     if high > greatest:
         ax.axhline(high, **dashed)

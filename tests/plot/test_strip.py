@@ -1,0 +1,92 @@
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+import torch
+
+from persunravel import Diagrams, plot
+from persunravel.nn import HilbertBitmap, HilbertLinear, Rescale, StripAffineFunctional, Unravel
+
+LIMITS = (-1.0, 3.0)
+
+
+def one_bar(degree):
+    return [torch.empty(0, 2)] * degree + [torch.tensor([[0.0, 1.5]], requires_grad=True)]
+
+
+def bitmap(degree, padding=1):
+    return HilbertBitmap(pixel_columns=8, padding=padding, range_intervals=LIMITS)(one_bar(degree))
+
+
+def names(ax):
+    return [text.get_text() for text in ax.texts]
+
+
+@pytest.mark.parametrize("padding", [1, 3])
+@pytest.mark.parametrize("degree", range(4))
+def test_a_bar_is_the_rectangle_under_its_unravelled_point(degree, padding):
+    ax = plot.strip(bitmap(degree, padding), padding=padding, range_intervals=LIMITS)
+    left, _, bottom, _ = ax.images[0].get_extent()
+    rows, columns = np.nonzero(ax.images[0].get_array())
+    right, top = Unravel(range_intervals=LIMITS)(one_bar(degree))[-1][0].tolist()
+    assert (left + columns.min() / 2, left + (columns.max() + 1) / 2) == (top - 4, right)
+    assert (bottom + rows.min() / 2, bottom + (rows.max() + 1) / 2) == (right, top)
+    assert names(ax) == [f"degree {degree}", f"degree {degree + 1}"]
+    (x0, x1), (y0, y1) = ax.get_xlim(), ax.get_ylim()
+    assert x0 < top - 4 < right < x1
+    assert y0 < right < top < y1
+
+
+def test_the_scale_is_centred_and_the_crop_can_be_turned_off():
+    _, ax = plt.subplots()
+    assert plot.strip(-2 * bitmap(2), ax=ax, crop=False, label="_$x") is ax
+    ax.figure.canvas.draw()
+    assert ax.images[0].get_clim() == (-2, 2)
+    assert ax.images[0].colorbar.ax.get_ylabel() == "_$x"
+    assert len(names(ax)) == 4
+    assert plot.strip(bitmap(0), limit=7).images[0].get_clim() == (-7, 7)
+
+
+def test_a_zero_weight_shows_every_triangle():
+    assert len(names(plot.strip(HilbertLinear(pixel_columns=4, degrees=2)))) == 3
+
+
+@pytest.mark.parametrize("rescale", [Rescale.arctan(0.03), Rescale(windows=[(-700, 50)])])
+def test_ticks_lie_where_rescale_sends_their_labels(rescale):
+    ax = plot.strip(HilbertLinear(pixel_columns=4, degrees=3), rescale=rescale)
+    for axis in (ax.xaxis, ax.yaxis):
+        values = [float(label.get_text().replace("−", "-")) for label in axis.get_ticklabels()]
+        mapped = rescale(Diagrams.from_arrays([[[(value, np.inf) for value in values]]]))
+        laps = (axis.get_ticklocs() - mapped.bars[:, 0].numpy()) / (np.pi / 2)
+        assert len(set(values)) >= 3
+        np.testing.assert_allclose(laps, laps.round(), atol=1e-4)
+
+
+def test_a_layers_output_and_channel_are_chosen_by_name():
+    weight = torch.arange(6.0).view(3, 2, 1, 1).expand(3, 2, 10, 6)
+    for layer in (
+        HilbertLinear(pixel_columns=4, degrees=1, channels=2, weight=weight),
+        StripAffineFunctional(weight, 0.0, 1.0, channels=2),
+    ):
+        assert plot.strip(layer, output=2, channel=0).images[0].get_clim() == (-4, 4)
+        with pytest.raises(ValueError, match="There are 3 outputs"):
+            plot.strip(layer, channel=0)
+        with pytest.raises(ValueError, match="from 0 to 1"):
+            plot.strip(layer, output=0, channel=2)
+
+
+@pytest.mark.parametrize(
+    ("weight", "settings", "message"),
+    [
+        (torch.zeros(602, 208), {}, "Pass the padding"),
+        (torch.zeros(1, 10, 6), {}, "Index the other axes"),
+        (torch.full((10, 6), torch.nan), {}, "NaN"),
+        (
+            HilbertLinear(pixel_columns=4, degrees=1),
+            {"range_intervals": (0, 1)},
+            "different ranges",
+        ),
+    ],
+)
+def test_bad_input_is_explained(weight, settings, message):
+    with pytest.raises(ValueError, match=message):
+        plot.strip(weight, **settings)
