@@ -40,7 +40,7 @@ def check_memory(what: str, shape: Sequence[int], dtype: torch.dtype, device: to
     size = math.prod(shape) * dtype.itemsize
     if size < 2**28 or device.type not in ("cpu", "cuda"):
         return
-    memory = _HOST_MEMORY
+    memory = HOST_MEMORY
     if device.type == "cuda":
         memory = torch.cuda.get_device_properties(device).total_memory
     if size > memory:
@@ -50,7 +50,7 @@ def check_memory(what: str, shape: Sequence[int], dtype: torch.dtype, device: to
         )
 
 
-_HOST_MEMORY: int = psutil.virtual_memory().total
+HOST_MEMORY: int = psutil.virtual_memory().total
 
 
 def refuse_first(

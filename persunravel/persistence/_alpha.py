@@ -1,19 +1,45 @@
 """Alpha persistence of point clouds."""
 
+from itertools import chain
 from typing import Any
 
 import gudhi
 import numpy as np
 import torch
+from scipy.special import factorial
 from torch import Tensor
 
 from persunravel.diagrams import Diagrams
-from persunravel.persistence._layer import FIELD, Array, Found, Persistence
-from persunravel.persistence._subsample import clouds_of, points_at
+from persunravel.functional import sqrt
+from persunravel.persistence._clouds import Clouds
+from persunravel.persistence._found import FIELD, Array, Found
+from persunravel.persistence._layer import Persistence
+from persunravel.persistence._workers import Cost, check_fits
+
+_SECONDS_A_SIMPLEX, _BYTES_A_SIMPLEX = 5e-7, 150
 
 
 class AlphaPersistence(Persistence):
-    """Persistence of the union of balls round the points, as their radius grows."""
+    """Persistence of the union of the balls round the points, as their radius grows.
+
+    Each endpoint is the circumradius of a Delaunay simplex, and passes its gradient to that
+    simplex's vertices. A cloud of n points in the plane or in space takes about O(n log n).
+    Each further dimension costs several times more; there, use `RipsPersistence`.
+
+    The input is a (samples, points, dimension) tensor, a list of (points, dimension) clouds, or
+    `Subsamples`.
+
+    Args:
+        max_degree: The highest degree of homology.
+        generators: Attach the vertices of the simplices that give each bar's birth and death,
+            (bars, 2, max_degree + 2), padded with −1.
+        progress: Show a bar in the terminal when the work is long.
+
+    Example:
+        >>> square = torch.tensor([[0.0, 0], [2, 0], [2, 2], [0, 2]])
+        >>> AlphaPersistence(max_degree=1)([square]).bars[-1]
+        tensor([1.0000, 1.4142])
+    """
 
     def __init__(
         self, *, max_degree: int = 1, generators: bool = False, progress: bool = True
@@ -21,56 +47,85 @@ class AlphaPersistence(Persistence):
         super().__init__(max_degree, generators, progress)
 
     def forward(self, clouds: Any) -> Diagrams:
-        batch, labels = clouds_of(clouds)
+        given = Clouds(clouds)
 
         def radii(owners: Tensor, simplices: Tensor) -> Tensor:
-            filled = torch.where(simplices < 0, simplices[..., :1].clamp(min=0), simplices)
-            return _circumradius(points_at(batch, owners, filled))
+            filled = torch.where(simplices < 0, simplices[..., :1], simplices)
+            return _circumradius(given.points(owners, filled))
 
-        seconds = 3e-6 * batch.shapes.prod(1)
         return self._diagrams(
-            _find, batch.arrays(), seconds, data=batch.values, measure=radii, labels=labels
+            _find,
+            given.batch.arrays(),
+            _cost(given.lengths, given.dimension),
+            data=given.batch.values,
+            measure=radii,
+            rename=given.in_parents,
         )
 
 
-def _find(clouds: Any, degrees: int, paired: bool) -> Found:
-    return Found.join(_find_one(cloud, degrees, paired) for cloud in clouds)
+def _cost(lengths: Array, dimension: int) -> Cost:
+    """The Delaunay complex of n scattered points has about n · (dimension + 1)! simplices."""
+    simplices = np.minimum(
+        lengths * factorial(min(dimension, 99) + 1), 2.0 ** lengths.clip(max=999)
+    )
+    memory = check_fits(
+        simplices * _BYTES_A_SIMPLEX,
+        lambda i: (
+            f"the Delaunay complex of {lengths[i]:,} points in dimension {dimension}, "
+            f"some {simplices[i]:.1e} simplices,"
+        ),
+        "Use RipsPersistence, subsample the cloud, or project it to fewer dimensions.",
+    )
+    return Cost(simplices * _SECONDS_A_SIMPLEX, memory)
 
 
-def _find_one(cloud: Array, degrees: int, paired: bool) -> Found:
-    complex_ = gudhi.DelaunayCechComplex(points=cloud.astype(np.float64), precision="safe")
-    tree = complex_.create_simplex_tree(output_squared_values=False)
+def _find(clouds: Any, *, degrees: int, paired: bool, dtype: type) -> Found:
+    read = _pairs if paired else _intervals
+    return Found.join(read(_reduced(cloud), degrees) for cloud in clouds)
+
+
+def _reduced(cloud: Array) -> gudhi.SimplexTree:
+    """The Delaunay-Čech filtration has the alpha complex's diagram, and is faster to build."""
+    delaunay = gudhi.DelaunayCechComplex(points=cloud.astype(np.float64), precision="safe")
+    tree = delaunay.create_simplex_tree(output_squared_values=False)
     tree.compute_persistence(FIELD, persistence_dim_max=tree.dimension() == 0)
-    if not paired:
-        return Found.of([tree.persistence_intervals_in_dimension(d) for d in range(degrees)])
-    pairs = sorted(
-        (p for p in tree.persistence_pairs() if len(p[0]) <= degrees), key=lambda p: len(p[0])
-    )
-    bars = [[tree.filtration(s) if s else np.inf for s in pair] for pair in pairs]
-    simplices = [[s + [-1] * (degrees + 1 - len(s)) for s in pair] for pair in pairs]
-    sizes = np.bincount([len(p[0]) - 1 for p in pairs], minlength=degrees)
-    return Found(
-        np.array(bars).reshape(-1, 2),
-        sizes,
-        np.array(simplices, np.int64).reshape(-1, 2, degrees + 1),
-    )
+    return tree
+
+
+def _intervals(tree: gudhi.SimplexTree, degrees: int) -> Found:
+    return Found.of([tree.persistence_intervals_in_dimension(d) for d in range(degrees)])
+
+
+def _pairs(tree: gudhi.SimplexTree, degrees: int) -> Found:
+    simplices = list(chain.from_iterable(tree.persistence_pairs()))
+    lengths = np.fromiter(map(len, simplices), np.int64).reshape(-1, 2)
+    bars = np.full(lengths.shape, np.inf)
+    bars[lengths > 0] = np.fromiter(map(tree.filtration, filter(None, simplices)), np.float64)
+    vertices = np.full((*lengths.shape, max(degrees, tree.dimension()) + 1), -1)
+    listed = np.arange(vertices.shape[2]) < lengths[..., None]
+    vertices[listed] = np.fromiter(chain.from_iterable(simplices), np.int64)
+    wanted = lengths[:, 0] <= degrees
+    generators = vertices[wanted, :, : degrees + 1]
+    return Found.sorted(bars[wanted], generators, lengths[wanted, 0] - 1, degrees)
 
 
 def _circumradius(simplices: Tensor) -> Tensor:
-    """The radius of the smallest sphere through the vertices (..., vertices, dimension)."""
-    edges = (simplices[..., 1:, :] - simplices[..., :1, :]).unbind(-2)
-    centre, normals = edges[0] * 0, []
+    """The radius of the smallest sphere through the vertices, (..., vertices, dimension).
+
+    Each further vertex moves the centre along its own normal to the face so far. A vertex that
+    lies in that face, as a repeated one does, moves nothing.
+    """
+    # With the bars in the last axis, every step below is one vectorised pass.
+    vertices = simplices.movedim((-2, -1), (0, 1)).contiguous().double()
+    edges = (vertices[1:] - vertices[0]).unbind()
+    centre = torch.zeros_like(edges[0])
+    normals: list[tuple[Tensor, Tensor]] = []
     for edge in edges:
         normal = edge
-        for earlier, scale in normals:
-            normal = normal - earlier * (scale * _dot(normal, earlier))
-        height = _dot(normal, normal)
-        flat = height <= 1e-10 * _dot(edge, edge)
-        scale = ~flat / torch.where(flat, 1, height)
-        centre = centre + normal * (scale * _dot(edge / 2 - centre, edge))
-        normals.append((normal, scale))
-    return torch.linalg.vector_norm(centre, dim=-1)
-
-
-def _dot(x: Tensor, y: Tensor) -> Tensor:
-    return (x * y).sum(-1, keepdim=True)
+        for earlier, inverse in normals:
+            normal = normal - earlier * (inverse * (normal * earlier).sum(0))
+        height = normal.square().sum(0)
+        inverse = torch.where(height > 1e-14 * edge.square().sum(0), height, torch.inf).reciprocal()
+        centre = centre + normal * (inverse * ((edge / 2 - centre) * edge).sum(0))
+        normals.append((normal, inverse))
+    return sqrt(centre.square().sum(0))

@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from persunravel.diagrams.checks import FAR
 from persunravel.diagrams.packing import Sizes, as_tensor, starts_of
-from persunravel.persistence._layer import Array
+from persunravel.persistence._found import Array
 
 
 class Batch(NamedTuple):
@@ -45,29 +46,36 @@ class Batch(NamedTuple):
         """Where each sample starts in `values`, and where the last ends."""
         return starts_of(self.shapes.prod(1))
 
-    def arrays(self, *, infinite: bool = False) -> Sequence[Array] | Array:
-        """The samples on the host. NaN raises, and so does ±∞ unless `infinite` allows it."""
+    def arrays(
+        self, *, infinite: bool = False, channels: int | None = None
+    ) -> Sequence[Array] | Array:
+        """The samples on the host. NaN raises, and so does ±∞ unless `infinite` allows it.
+
+        With `channels=`, errors count that many arrays to a sample.
+        """
         values, starts = on_host(self.values), self.starts
-        if values.size and values.dtype.kind == "f":
-            allowed = (lambda x: ~np.isnan(x)) if infinite else np.isfinite
-            if not allowed(np.array([values.min(), values.max()])).all():
-                first = int(allowed(values).argmin())
-                sample = int(np.searchsorted(starts, first, side="right")) - 1
-                place = np.unravel_index(first - starts[sample], self.shapes[sample])
-                raise ValueError(
-                    f"Sample {sample} holds {values[first]} at {list(map(int, place))}. Remove or "
-                    "replace it. Samples of different sizes go in a list, with no padding."
-                )
+        if (first := first_invalid(values, infinite)) is not None:
+            item = int(np.searchsorted(starts, first, side="right")) - 1
+            place = list(map(int, np.unravel_index(first - starts[item], self.shapes[item])))
+            sample = f"{item // channels}, channel {item % channels}," if channels else item
+            raise ValueError(
+                f"Sample {sample} holds {values[first]} at {place}. Remove or replace it. "
+                "Samples of different sizes go in a list, with no padding."
+            )
         if len(self.shapes) and (self.shapes == self.shapes[0]).all():
             return values.reshape(len(self.shapes), *self.shapes[0])
         parts = np.split(values, starts[1:])[:-1]
         return [part.reshape(shape) for part, shape in zip(parts, self.shapes, strict=True)]
 
-    def at(self, owners: Tensor, places: Tensor) -> Tensor:
-        """The values at flat `places` (n, ...) within the samples `owners` (n,)."""
-        starts = torch.from_numpy(self.starts).to(places.device)[owners]
-        index = starts.reshape(-1, *[1] * (places.ndim - 1)) + places
-        return self.values.index_select(0, index.flatten()).reshape(index.shape)
+    def rows(self, owners: Tensor, index: Tensor, width: int = 1) -> Tensor:
+        """Read the samples `owners` (n,) as rows of `width` values, and pick rows `index` (n, ...).
+
+        The result is (n, ..., width). An index of −1 picks the sample's first row.
+        """
+        starts = torch.from_numpy(self.starts // width).to(index.device)[owners]
+        index = starts.reshape(-1, *[1] * (index.ndim - 1)) + index.clamp(min=0)
+        picked = self.values.reshape(-1, width).index_select(0, index.flatten())
+        return picked.reshape(*index.shape, width)
 
 
 def real(array: Any) -> Tensor:
@@ -82,3 +90,23 @@ def on_host(tensor: Tensor) -> Array:
     """A detached array of the same values. Half precision, which NumPy may lack, is widened."""
     narrow = tensor.is_floating_point() and tensor.itemsize < 4
     return (tensor.float() if narrow else tensor).numpy(force=True)
+
+
+def float_type(tensor: Tensor) -> torch.dtype:
+    """The type of what is computed from `tensor`: its own, or the default one for integers."""
+    return tensor.dtype if tensor.is_floating_point() else torch.get_default_dtype()
+
+
+def first_invalid(values: Array, infinite: bool) -> int | None:
+    """The flat place of the first NaN or, unless `infinite` allows it, value that counts as ±∞."""
+    if values.size == 0 or values.dtype.kind != "f":
+        return None
+    if infinite:
+        return int(np.isnan(values).argmax()) if np.isnan(values.min()) else None
+    finite = np.abs(values) < FAR
+    return None if finite.all() else int(finite.argmin())
+
+
+def working_type(tensor: Tensor) -> type:
+    """The NumPy type that is precise enough for what is computed from `tensor`."""
+    return np.float64 if float_type(tensor) == torch.float64 else np.float32

@@ -1,44 +1,22 @@
 """What all persistence layers share: gudhi finds the bars, and torch supplies their gradients."""
 
 import inspect
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from persunravel.diagrams import Diagrams
 from persunravel.diagrams.checks import check_count, check_degrees
-from persunravel.diagrams.packing import Sizes
-from persunravel.persistence._workers import map_chunks
+from persunravel.persistence._batch import float_type, working_type
+from persunravel.persistence._found import Found
+from persunravel.persistence._workers import Cost, Items, map_chunks
 
-Array = NDArray[Any]
-
-#: Homology has coefficients in Z/2, as in Ripser.
-FIELD = 2
-
-
-class Found(NamedTuple):
-    """The bars of some samples, packed as in `Diagrams`, but in NumPy arrays."""
-
-    bars: Array
-    sizes: Sizes
-    generators: Array | None = None
-
-    @staticmethod
-    def join(parts: Iterable["Found"]) -> "Found":
-        bars, sizes, generators = zip(*parts, strict=True)
-        paired = None if generators[0] is None else np.concatenate(generators)
-        return Found(np.concatenate(bars), np.concatenate(sizes), paired)
-
-    @staticmethod
-    def of(by_degree: Sequence[Array], generators: Array | None = None) -> "Found":
-        """One sample, from its bars in each degree."""
-        sizes = np.array([len(bars) for bars in by_degree])
-        return Found(np.concatenate(by_degree), sizes, generators)
+#: A function of each bar's item, (n,), and of its generators, (n, 2, g).
+OfGenerators = Callable[[Tensor, Tensor], Tensor]
 
 
 class Configured(nn.Module):
@@ -61,56 +39,49 @@ class Persistence(Configured):
     def _diagrams(
         self,
         find: Callable[..., Found],
-        items: Sequence[Any] | Array,
-        seconds: Array,
+        items: Items,
+        cost: Cost,
         *,
         data: Tensor,
-        measure: Callable[[Tensor, Tensor], Tensor],
-        shape: tuple[int, ...] = (),
-        labels: Tensor | None = None,
+        measure: OfGenerators,
+        rename: OfGenerators | None = None,
+        channels: int | None = None,
     ) -> Diagrams:
         """Find the bars of all `items`, and connect them to the tensor that they came from.
 
         Args:
-            find: Takes a slice of `items`, `degrees=` and `paired=`. It must pickle.
-            items: Detached copies of the data, one for each sample or channel.
-            seconds: A rough time for each item.
+            find: Takes a slice of `items`, `degrees=`, `paired=` (whether generators are needed)
+                and `dtype=` (the precision that is needed). It must pickle.
+            items: The data on the host, one item for each sample or each channel.
+            cost: What the items take.
             data: The bars get its device and float type, and pass their gradients to it.
-            measure: Computes (n, 2) endpoints from each bar's item and its generators.
-            shape: The channel axis, if there is one.
-            labels: (items, k) names to report in place of the generators' own indices.
+            measure: Computes the (n, 2) endpoints again, in torch.
+            rename: Gives the generators as the user is to see them.
+            channels: The number of channels, if there are any.
         """
-        tracked = data.requires_grad and torch.is_grad_enabled()
-        dtype = data.dtype if data.is_floating_point() else torch.get_default_dtype()
-        degrees = self.max_degree + 1
+        degrees, dtype = self.max_degree + 1, float_type(data)
+        slots = (degrees,) if channels is None else (channels, degrees)
         if len(items) == 0:
-            nothing = torch.empty(0, 2, dtype=dtype, device=data.device)
-            return Diagrams(nothing, np.zeros((0, *shape, degrees), np.int64))
+            return Diagrams(data.reshape(-1)[:0].reshape(0, 2), np.zeros((0, *slots), np.int64))
+        tracked = data.requires_grad and torch.is_grad_enabled()
         find = partial(find, degrees=degrees, paired=tracked or self.generators)
-        work = partial(_narrowed, find, np.float64 if dtype == torch.float64 else np.float32)
+        work = partial(_rounded, find, working_type(data))
         label = type(self).__name__ if self.progress else None
-        found = Found.join(map_chunks(work, items, seconds, label))
+        found = Found.join(map_chunks(work, items, cost, label))
         bars = torch.from_numpy(found.bars).to(data.device, dtype)
-        sizes = found.sizes.reshape(-1, *shape, degrees)
-        if found.generators is None:
-            return Diagrams(bars, sizes)
-        generators = torch.from_numpy(found.generators).to(data.device)
-        counts = found.sizes.reshape(len(items), -1).sum(1)
-        owners = torch.from_numpy(np.arange(len(items)).repeat(counts)).to(data.device)
-        if tracked:  # The values stay gudhi's to the last bit.
-            ends = measure(owners, generators)
-            bars = torch.where(bars.isfinite(), bars + (ends - ends.detach()).to(dtype), bars)
-        if labels is not None:
-            named = labels.to(data.device)[owners[:, None, None], generators]
-            generators = torch.where(generators < 0, generators, named)
+        generators = None
+        if found.generators is not None:
+            generators = torch.from_numpy(found.generators).to(data.device)
+            counts = found.sizes.reshape(len(items), -1).sum(1)
+            owners = torch.from_numpy(np.arange(len(items)).repeat(counts)).to(data.device)
+            if tracked:  # Add zero, so that the values do not depend on whether autograd is on.
+                ends = measure(owners, generators) if len(bars) else data.reshape(-1)[:0, None]
+                bars = torch.where(bars.isfinite(), bars + (ends - ends.detach()).to(dtype), bars)
+            if self.generators and rename is not None:
+                generators = rename(owners, generators)
+        sizes = found.sizes.reshape(-1, *slots)
         return Diagrams(bars, sizes, generators=generators if self.generators else None)
 
 
-def _narrowed(find: Callable[[Any], Found], dtype: type, chunk: Any) -> Found:
-    """Round a chunk's bars to the output's precision, and drop those left without length."""
-    bars, sizes, generators = find(chunk)
-    bars, sizes = bars.astype(dtype, copy=False), sizes.ravel()
-    if (kept := bars[:, 0] < bars[:, 1]).all():
-        return Found(bars, sizes, generators)
-    sizes = np.bincount(np.arange(len(sizes)).repeat(sizes)[kept], minlength=len(sizes))
-    return Found(bars[kept], sizes, None if generators is None else generators[kept])
+def _rounded(find: Callable[..., Found], dtype: type, chunk: Any) -> Found:
+    return find(chunk, dtype=dtype).rounded(dtype)

@@ -1,25 +1,14 @@
 """Seeded subsamples of point clouds, which remember where their points came from."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from persunravel.diagrams.checks import check_count, check_memory
-from persunravel.persistence._batch import Batch, real
-
-
-class Subsamples(NamedTuple):
-    """Subsamples of clouds. A persistence layer takes each as a sample, cloud after cloud.
-
-    Attributes:
-        points: (..., count, size, dimension) coordinates.
-        indices: (..., count, size) rows of the parent cloud. Generators are reported as these.
-    """
-
-    points: Tensor
-    indices: Tensor
+from persunravel.persistence._batch import real
+from persunravel.persistence._clouds import Clouds, Subsamples, is_one_cloud
+from persunravel.persistence._layer import Configured
 
 
 def subsample(clouds: Any, *, count: int, size: int, seed: int | None = None) -> Subsamples:
@@ -38,45 +27,33 @@ def subsample(clouds: Any, *, count: int, size: int, seed: int | None = None) ->
         >>> subsample(torch.rand(8, 100, 3), count=25, size=30, seed=0).points.shape
         torch.Size([8, 25, 30, 3])
     """
-    if getattr(clouds, "ndim", None) == 2:
+    if is_one_cloud(clouds):
         points, indices = subsample(real(clouds)[None], count=count, size=size, seed=seed)
         return Subsamples(points[0], indices[0])
-    batch, _ = clouds_of(clouds)
-    lengths = batch.shapes[:, 0]
+    parents = Clouds(clouds)
+    lengths = parents.lengths
     shape = (len(lengths), check_count("count", count), check_count("size", size))
-    if (lengths < size).any():
-        raise ValueError(
-            f"Sample {lengths.argmin()} has {lengths.min()} points, fewer than size={size}. "
-            "Lower size, or leave that cloud out."
-        )
+    parents.require("size", size)
     check_memory("The subsamples", shape, torch.int64, torch.device("cpu"))
     random = np.random.default_rng(int(torch.randint(2**62, ())) if seed is None else seed)
     drawn = [random.choice(length, size, replace=False) for length in lengths.repeat(count)]
-    indices = torch.from_numpy(np.array(drawn, np.int64).reshape(shape)).to(batch.values.device)
-    owners = torch.arange(len(lengths), device=indices.device)
-    return Subsamples(points_at(batch, owners, indices), indices)
+    device = parents.batch.values.device
+    indices = torch.from_numpy(np.array(drawn, np.int64).reshape(shape)).to(device)
+    owners = torch.arange(len(lengths), device=device)
+    return Subsamples(parents.points(owners, indices), indices)
 
 
-def clouds_of(clouds: Any) -> tuple[Batch, Tensor | None]:
-    """A batch of clouds of one dimension and, for subsamples, their rows in the parent clouds."""
-    labels = None
-    if isinstance(clouds, Subsamples):
-        clouds, labels = clouds.points.flatten(0, -3), clouds.indices.flatten(0, -2)
-    batch = Batch.of(clouds, ("points", "dimension"))
-    lengths, dimensions = batch.shapes.T
-    dimension = dimensions.max(initial=1)
-    if (odd := (lengths > 0) & (dimensions != dimension)).any():
-        raise ValueError(
-            f"Sample {odd.argmax()} has points of dimension {dimensions[odd.argmax()]}, where "
-            f"{dimension} was expected. Each cloud must have shape (points, {dimension})."
-        )
-    return batch, labels
+class Subsample(Configured):
+    """`subsample` as a module, for an `nn.Sequential` or a data set's transform.
 
+    With a `seed` every call draws the same rows. Without one, each call draws afresh from torch's
+    generator, which a `DataLoader` seeds in each worker.
+    """
 
-def points_at(clouds: Batch, owners: Tensor, rows: Tensor) -> Tensor:
-    """The points (n, ..., dimension) in `rows` (n, ...) of the clouds `owners` (n,)."""
-    dimension = int(clouds.shapes[:, 1].max(initial=1))
-    starts = torch.from_numpy(clouds.starts // dimension).to(rows.device)[owners]
-    index = starts.reshape(-1, *[1] * (rows.ndim - 1)) + rows
-    points = clouds.values.reshape(-1, dimension).index_select(0, index.flatten())
-    return points.reshape(*index.shape, dimension)
+    def __init__(self, *, count: int, size: int, seed: int | None = None) -> None:
+        super().__init__()
+        self.count, self.size = check_count("count", count), check_count("size", size)
+        self.seed = seed
+
+    def forward(self, clouds: Any) -> Subsamples:
+        return subsample(clouds, count=self.count, size=self.size, seed=self.seed)

@@ -1,0 +1,132 @@
+import math
+
+import gudhi
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from persunravel.persistence import CubicalPersistence
+from tests.persistence.reference import assert_same, intervals, summary
+
+INF = math.inf
+
+
+@st.composite
+def stacks(draw, ndim):
+    """A few images of one shape: noise, or ties among zeros, negative values and infinities."""
+    shape = draw(st.tuples(st.integers(1, 3), *[st.integers(1, 7 if ndim < 3 else 4)] * ndim))
+    random = np.random.default_rng(draw(st.integers(0, 999)))
+    levels = draw(st.sampled_from([None, [-1, -0.0, 0, 1e-42, 2], [-INF, 0, 1, 2, INF]]))
+    values = random.normal(size=shape) if levels is None else random.choice(levels, shape)
+    return values.astype(draw(st.sampled_from([np.float32, np.float64])))
+
+
+def plain(image, cells):
+    """gudhi's bars, with stand-ins for the infinities, which it does not always order."""
+    keyword = "vertices" if cells == "vertices" else "top_dimensional_cells"
+    complex_ = gudhi.CubicalComplex(**{keyword: image.clip(-99, 99)})
+    return [np.where(abs(b) >= 99, np.copysign(INF, b), b) for b in intervals(complex_, image.ndim)]
+
+
+@pytest.mark.parametrize("cells", ["top", "vertices"])
+@pytest.mark.parametrize("ndim", [1, 2, 3])
+@given(st.data(), st.booleans())
+def test_equals_gudhi_cubical_complex(ndim, cells, data, superlevel):
+    images = data.draw(stacks(ndim))
+    settings = {"ndim": ndim, "cells": cells, "superlevel": superlevel}
+    signed = -images if superlevel else images
+    for generators in (False, True):
+        diagrams = CubicalPersistence(**settings, generators=generators)(images)
+        for ours, image in zip(diagrams.to_arrays(), signed, strict=True):
+            assert_same(ours, plain(image, cells))
+    pixels, owners = diagrams.generators[..., 0].numpy(), diagrams.slots().numpy() // ndim
+    picked = signed.reshape(len(images), -1)[owners[:, None], pixels]
+    np.testing.assert_array_equal(np.where(pixels < 0, INF, picked), diagrams.bars)
+
+
+@pytest.mark.parametrize("cells", ["top", "vertices"])
+@pytest.mark.parametrize("shape", [(300, 9, 11), (3, 70, 131)])
+def test_batches_that_fill_several_strips(shape, cells):
+    images = torch.randint(50, shape, dtype=torch.uint8)
+    diagrams = CubicalPersistence(cells=cells)(images)
+    for i in (0, len(images) // 2, -1):
+        assert_same(diagrams[i].to_arrays()[0], plain(images[i].double().numpy(), cells))
+
+
+@pytest.mark.parametrize("cells", ["top", "vertices"])
+@pytest.mark.parametrize("shape", [(2, 9), (2, 2, 5, 6), (1, 1, 4, 4, 3)])
+def test_gradcheck(shape, cells):
+    layer = CubicalPersistence(ndim=max(1, len(shape) - 2), cells=cells, superlevel=cells == "top")
+    x = torch.rand(shape, dtype=torch.float64, requires_grad=True)
+    assert torch.autograd.gradcheck(lambda x: summary(layer(x)), x, fast_mode=True)
+
+
+def test_uint8_superlevel_does_not_wrap_round():
+    series = torch.tensor([[200, 0, 120, 40, 90]], dtype=torch.uint8)
+    diagrams = CubicalPersistence(ndim=1, superlevel=True)(series)
+    assert_same(diagrams.to_arrays()[0], [[(-200, INF), (-120, 0), (-90, -40)]])
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_the_death_of_a_hole_lands_on_its_pixel(transposed):
+    image = torch.tensor([[0.0, 0, 0, 0], [0, 5, 0, 0], [0, 0, 0, 0]], requires_grad=True)
+    diagrams = CubicalPersistence()((image.T if transposed else image)[None])
+    assert diagrams.bars.tolist() == [[0, INF], [0, 5]]
+    diagrams.bars[1, 1].backward()
+    assert torch.equal(image.grad, image.detach() / 5)
+
+
+def test_connectivity():
+    image = torch.tensor([[[0, 5], [5, 1]]])
+    assert_same(CubicalPersistence()(image).to_arrays()[0], [[(0, INF)], []])
+    vertices = CubicalPersistence(cells="vertices")(image)
+    assert_same(vertices.to_arrays()[0], [[(0, INF), (1, 5)], []])
+
+
+def test_channels_of_tensors_and_ragged_lists():
+    layer, images = CubicalPersistence(), torch.rand(2, 3, 5, 6)
+    assert layer(images).channels == 3
+    assert layer(images[:, :1]).channels == 1
+    assert layer(images[:, 0]).channels is None
+    assert layer(images[:0]).sizes.shape == (0, 3, 2)
+    assert layer(images.reshape(1, 2, 3, 5, 6)).channels == 6
+    ragged = layer([images[0, :, :3], images[1]]).to_arrays()
+    assert_same(ragged[0][2], layer(images[:1, 2, :3]).to_arrays()[0])
+    assert_same(ragged[1][1], layer(images).to_arrays()[1][1])
+    with pytest.raises(ValueError, match="Sample 1 has 2 channels"):
+        layer([images[0], images[1, :2]])
+
+
+@pytest.mark.parametrize("cells", ["top", "vertices"])
+@pytest.mark.parametrize("max_degree", [0, 3])
+def test_emits_the_degrees_asked_for(max_degree, cells):
+    images = torch.rand(2, 6, 6)
+    sizes = CubicalPersistence(max_degree=max_degree, cells=cells)(images).sizes
+    full = CubicalPersistence(cells=cells)(images).with_degrees(4).sizes
+    np.testing.assert_array_equal(sizes, full[:, : max_degree + 1])
+
+
+def test_a_masked_image_has_no_bars_and_zero_gradient():
+    image = torch.full((1, 3, 3), INF, requires_grad=True)
+    diagrams = CubicalPersistence()(image)
+    diagrams.bars.sum().backward()
+    assert len(diagrams.bars) == 0
+    assert not image.grad.any()
+
+
+def test_nan_names_the_sample_the_channel_and_the_pixel():
+    images = torch.rand(2, 3, 4, 5)
+    images[1, 2, 3, 0] = math.nan
+    with pytest.raises(ValueError, match=r"Sample 1, channel 2, holds nan at \[3, 0\]"):
+        CubicalPersistence()(images)
+
+
+def test_refuses_bad_shapes_and_settings():
+    with pytest.raises(ValueError, match=r"sample\[None\]"):
+        CubicalPersistence(ndim=1)(torch.rand(5))
+    with pytest.raises(ValueError, match="cells"):
+        CubicalPersistence(cells="pixels")
+    with pytest.raises(MemoryError, match="ndim"):
+        CubicalPersistence(ndim=17)(torch.zeros([1] + [2] * 17))
