@@ -68,7 +68,7 @@ def one():
 if __name__ == "__main__":
     triton.runtime.driver.set_active(Driver(int(sys.argv[1])))
     with (
-        mock.patch.object(registry, "back_end", lambda _: cuda),
+        mock.patch.object(registry, "back_end", return_value=cuda),
         mock.patch.object(triton.JITFunction, "__getitem__", build),
     ):
         {"many": many, "one": one}[sys.argv[2]]()

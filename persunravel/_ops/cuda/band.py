@@ -32,7 +32,8 @@ def _walk(kernel: triton.JITFunction, canvas: Canvas, out: Tensor, *args: Tensor
     launch(
         kernel,
         (len(out) * canvas.layers,),
-        *(out, *args, rims, canvas.layers, canvas.height, canvas.cells, canvas.padding),
+        out,
+        *(*args, rims, canvas.layers, canvas.height, canvas.cells, canvas.padding),
         ROWS=min(8, max(1, 4096 // columns)),
         COLUMNS=columns,
         num_warps=4 if columns < 256 else 8,

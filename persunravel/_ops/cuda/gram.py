@@ -79,7 +79,7 @@ def overlaps(
     shape = (x.rows(table[0]),) if paired else (x.rows(table[0]), y.rows(table[1]))
     if not (len(spans) and len(y_spans)):
         return spans.new_zeros(shape)
-    strides = (1, 0) if paired else (shape[1], 1)
+    strides = (1, 0) if paired else (shape[-1], 1)
     if layout == ALL and _queries(y, x, table[0]) < _queries(x, y, table[1]):
         x, y, table, strides = y, x, transpose(table), strides[::-1]
 

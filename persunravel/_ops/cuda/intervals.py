@@ -32,7 +32,7 @@ class Set(NamedTuple):
 
     def ends(self) -> Tensor:
         """The (n, 2) endpoints, just as `read` finds them."""
-        low, high, _ = self.limits
+        low, high, _ = self.limits.unbind()
         return self.spans.double().clamp(low, high) - low
 
     def wide_weights(self) -> Tensor:

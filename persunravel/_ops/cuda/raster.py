@@ -61,7 +61,8 @@ class _Job:
         launch(
             kernel,
             grid,
-            *(out, self.scene, *args, group.start, group.stop - group.start),
+            out,
+            *(self.scene, *args, group.start, group.stop - group.start),
             *(self.scene.x.rows(canvas.slots), self.images, canvas.slots, len(self.scene.stamps)),
             *(canvas.layers, canvas.height, canvas.cells),
             BLOCK=BLOCK,
