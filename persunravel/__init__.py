@@ -1,5 +1,5 @@
 """Differentiable topology layers: exact kernels and bitmaps from persistence diagrams."""
 
-from persunravel.diagrams import Diagrams
+from persunravel.diagrams import Diagrams, read_diagrams
 
-__all__ = ["Diagrams"]
+__all__ = ["Diagrams", "read_diagrams"]

@@ -11,17 +11,22 @@ import torch
 from torch import Tensor
 from torch.utils.data._utils.collate import default_collate_fn_map
 
-from persunravel.diagrams.checks import FAR, check_bars, check_count, check_memory, finite_ends
+from persunravel.diagrams import _archive, _tables
+from persunravel.diagrams.checks import FAR, check_bars, check_count, check_layout, extent_of
 from persunravel.diagrams.packing import (
     Sizes,
     as_float,
     as_tensor,
-    join_degrees,
+    join_generators,
+    nest,
     pack_nested,
+    pack_padded,
+    pad,
     ranges,
     starts_of,
     with_degrees,
 )
+from persunravel.diagrams.text import FilePath
 
 
 class Diagrams:
@@ -74,16 +79,7 @@ class Diagrams:
         superlevel: bool = False,
     ) -> None:
         bars, sizes = as_float(as_tensor(bars)), np.asarray(sizes)
-        if sizes.ndim not in (2, 3) or sizes.dtype.kind not in "iu" or 0 in sizes.shape[1:]:
-            raise ValueError(
-                "sizes must hold integers, in the shape (samples, degrees) or (samples, channels, "
-                f"degrees), but got {sizes.dtype} of shape {sizes.shape}."
-            )
-        if (sizes < 0).any() or bars.shape != (sizes.sum(), 2):
-            raise ValueError(
-                f"sizes must be counts that add up to the rows of bars, (n, 2), but they add up to "
-                f"{sizes.sum()} and bars has shape {tuple(bars.shape)}."
-            )
+        check_layout(bars, sizes)
         if generators is not None:
             generators = as_tensor(generators).to(bars.device, torch.int64)
             if generators.shape[:-1] != bars.shape:
@@ -91,16 +87,14 @@ class Diagrams:
                     f"generators must have shape ({len(bars)}, 2, g), "
                     f"but got {tuple(generators.shape)}."
                 )
-        bars = 0 - bars if superlevel else bars
-        bars = torch.where(bars.abs() >= FAR, bars.detach() * math.inf, bars).contiguous()
-        self._set(bars, _weights_for(bars, weights), generators, with_degrees(sizes, None))
-        self.range_intervals = None
-        values = bars.detach()
-        check_bars(values, self.weights, self.offsets, sizes.shape)
-        ends = values[finite_ends(values)]
-        self._extent = (math.inf, -math.inf)
-        if len(ends):
-            self._extent = (float(ends.min()), float(ends.max()))
+        bars = 0 - bars if superlevel else bars.clone(memory_format=torch.contiguous_format)
+        self._extent = extent_of(bars.detach())
+        if self._extent[0] <= -FAR or self._extent[1] >= FAR:
+            bars = torch.where(bars.abs() >= FAR, bars.detach() * math.inf, bars)
+            self._extent = extent_of(bars.detach())
+        weights, self.range_intervals = _weights_for(bars, weights), None
+        self._set(bars.contiguous(), weights, generators, with_degrees(sizes, None))
+        check_bars(bars.detach(), weights, self.offsets, sizes.shape)
 
     @classmethod
     def from_arrays(
@@ -141,68 +135,79 @@ class Diagrams:
         The leading axes are flattened into samples, but with `channels=` the last of them holds
         the channels. `weights` has one (..., k) tensor a degree.
         """
-        joined, counts = join_degrees(padded)
-        leading = joined.shape[:-2]
-        shape = [math.prod(leading)]
-        if channels is not None:
-            if leading[-1:] != (check_count("channels", channels),):
-                raise ValueError(
-                    f"With channels={channels} each degree must have shape (..., {channels}, k, 2),"
-                    f" but the leading axes are {tuple(leading)}."
-                )
-            shape = [math.prod(leading[:-1]), channels]
-        real = joined[..., 0] != joined[..., 1]
-        sizes = torch.stack([part.sum(-1) for part in real.split(counts, -1)], -1).cpu().numpy()
-        packed_weights = None
-        if weights is not None:
-            parts = [as_tensor(part).to(real.device) for part in weights]
-            if [part.shape for part in parts] != [(*leading, k) for k in counts]:
-                raise ValueError(
-                    "weights must have one (..., k) tensor a degree, one weight a bar."
-                )
-            packed_weights = torch.cat(parts, -1)[real]
-        sizes = with_degrees(sizes.reshape(*shape, len(counts)), degrees)
-        return cls(joined[real], sizes, weights=packed_weights, superlevel=superlevel)
+        bars, sizes, packed_weights = pack_padded(padded, weights, channels)
+        return cls(
+            bars, with_degrees(sizes, degrees), weights=packed_weights, superlevel=superlevel
+        )
+
+    @classmethod
+    def from_gudhi(
+        cls,
+        samples: Sequence[Any],
+        *,
+        homology_dimensions: int | Sequence[int] | None = None,
+        degrees: int | None = None,
+    ) -> Diagrams:
+        """Pack what `persistence()` returned for each sample, `[(degree, (birth, death)), …]`.
+
+        With its `homology_dimensions=`, pack the output of a `gudhi.sklearn` transformer.
+        """
+        return cls._adopt(_tables.from_gudhi(samples, homology_dimensions), degrees)
+
+    @classmethod
+    def from_giotto(cls, triples: Any, *, degrees: int | None = None) -> Diagrams:
+        """Pack giotto-tda's (samples, k, 3) births, deaths and degrees, without their padding."""
+        return cls._adopt(_tables.from_triples(triples), degrees)
+
+    @classmethod
+    def from_cripser(cls, samples: Sequence[Any], *, degrees: int | None = None) -> Diagrams:
+        """Pack cripser's table for each sample, whose rows start with degree, birth and death."""
+        return cls._adopt(_tables.from_cripser(samples), degrees)
+
+    @classmethod
+    def from_torch_topological(cls, output: Any, *, degrees: int | None = None) -> Diagrams:
+        """Pack a layer's nested `PersistenceInformation`, or what `make_tensor` makes of it."""
+        return cls._adopt(_tables.from_torch_topological(output), degrees)
+
+    @classmethod
+    def _adopt(cls, packed: tuple[Tensor, Sizes], degrees: int | None) -> Diagrams:
+        return cls(packed[0], with_degrees(packed[1], degrees))
+
+    @classmethod
+    def load(cls, path: FilePath) -> Diagrams:
+        """Read what `save` wrote, onto the CPU. Nothing is unpickled, and the bars are checked."""
+        saved = _archive.read(path)
+        weights, generators = saved.get("weights"), saved.get("generators")
+        loaded = cls(saved["bars"], saved["sizes"], weights=weights, generators=generators)
+        if "range_intervals" in saved:
+            loaded.range_intervals = tuple(saved["range_intervals"].tolist())
+        return loaded
+
+    def save(self, path: FilePath) -> None:
+        """Write the whole batch to `path`, a NumPy archive, which is replaced atomically."""
+        names = ("bars", "sizes", "weights", "generators", "range_intervals")
+        _archive.write(path, self.dtype, **{name: getattr(self, name) for name in names})
 
     def to_arrays(self, *, weights: bool = False) -> Any:
         """Return NumPy copies of the bars, nested as `from_arrays` takes them.
 
         With `weights=True`, which a weighted batch requires, return `(bars, weights)`.
         """
-
-        def nested(values: Tensor) -> list[Any]:
-            parts: list[Any] = np.split(values.numpy(force=True).copy(), self._starts[1:])[:-1]
-            for step in self.sizes.shape[:0:-1]:
-                parts = [parts[i : i + step] for i in range(0, len(parts), step)]
-            return parts
-
-        return self._export(nested, weights)
+        return self._export(nest, weights)
 
     def to_padded(self, *, weights: bool = False) -> Any:
         """Return one (samples, [channels,] k, 2) tensor a degree, padded with bars (0, 0).
 
         With `weights=True`, which a weighted batch requires, return `(bars, weights)`.
         """
-
-        def padded(values: Tensor) -> list[Tensor]:
-            parts = []
-            for degree in range(self.degrees):
-                sizes = self.sizes[..., degree]
-                shape = (*sizes.shape, int(sizes.max(initial=0)), *values.shape[1:])
-                check_memory(f"Degree {degree}, padded", shape, values.dtype, values.device)
-                real = self._on_device(np.arange(shape[sizes.ndim]) < sizes[..., None])
-                rows = self._on_device(ranges(self._starts[degree : -1 : self.degrees], sizes))
-                parts.append(values.new_zeros(shape).index_put((real,), values[rows]))
-            return parts
-
-        return self._export(padded, weights)
+        return self._export(pad, weights)
 
     def _export(self, layout: Any, weights: bool) -> Any:
         if weights:
-            return layout(self.bars), layout(self.weights_or_ones())
+            return layout(self.bars, self.sizes), layout(self.weights_or_ones(), self.sizes)
         if self.weights is not None:
             raise ValueError("These bars have weights. Pass weights=True to get (bars, weights).")
-        return layout(self.bars)
+        return layout(self.bars, self.sizes)
 
     @staticmethod
     def cat(batches: Sequence[Diagrams]) -> Diagrams:
@@ -217,15 +222,10 @@ class Diagrams:
             b.sizes if b.degrees == degrees else with_degrees(b.sizes, degrees) for b in batches
         ]
         bars = torch.cat([batch.bars for batch in batches])
-        weights = generators = None
+        weights = None
         if any(batch.weights is not None for batch in batches):
             weights = torch.cat([batch.weights_or_ones() for batch in batches])
-        if known := [batch.generators for batch in batches if batch.generators is not None]:
-            generators = known[0].new_full((len(bars), 2, max(g.shape[2] for g in known)), -1)
-            parts = generators.split([len(batch.bars) for batch in batches])
-            for part, batch in zip(parts, batches, strict=True):
-                if batch.generators is not None:
-                    part[..., : batch.generators.shape[2]] = batch.generators
+        generators = join_generators([(len(batch.bars), batch.generators) for batch in batches])
         joined = batches[0]._derive(bars, weights, generators, np.concatenate(sizes))
         extents = [extent for batch in batches if (extent := batch.extent) is not None]
         joined._extent = None

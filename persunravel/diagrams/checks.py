@@ -3,10 +3,12 @@
 import math
 import operator
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import psutil
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 #: Other tools write the greatest float32 or float64 for infinity. From here on, a value is infinite.
@@ -53,6 +55,21 @@ def check_memory(what: str, shape: Sequence[int], dtype: torch.dtype, device: to
 HOST_MEMORY: int = psutil.virtual_memory().total
 
 
+def check_layout(bars: Tensor, sizes: NDArray[Any]) -> None:
+    """Raise unless `sizes` counts the rows of `bars` by sample, [channel] and degree."""
+    if sizes.ndim not in (2, 3) or sizes.dtype.kind not in "iu" or 0 in sizes.shape[1:]:
+        raise ValueError(
+            "sizes must hold integers, in the shape (samples, degrees) or (samples, channels, "
+            f"degrees), but got {sizes.dtype} of shape {sizes.shape}."
+        )
+    total = sizes.sum(dtype=np.float64)  # Integers could wrap round to the right sum.
+    if (sizes < 0).any() or bars.shape != (total, 2):
+        raise ValueError(
+            "sizes must be counts that add up to the rows of bars, (n, 2), but they add up to "
+            f"{total:.0f} and bars has shape {tuple(bars.shape)}."
+        )
+
+
 def refuse_first(
     bad: Tensor, bars: Tensor, offsets: Tensor, shape: Sequence[int], fault: str
 ) -> None:
@@ -89,3 +106,13 @@ def check_bars(bars: Tensor, weights: Tensor | None, offsets: Tensor, shape: Seq
 def finite_ends(bars: Tensor) -> Tensor:
     """Mark the endpoints that are finite and do not belong to padding."""
     return (bars.abs() < FAR) & (bars[:, :1] != bars[:, 1:])
+
+
+def extent_of(bars: Tensor) -> tuple[float, float]:
+    """The least and the greatest endpoint that is neither ±∞ nor padding, or (∞, −∞)."""
+    if not (real := bars[:, 0] != bars[:, 1]).all():
+        bars = bars[real]
+    if len(bars) == 0:
+        return math.inf, -math.inf
+    low = float(bars.nan_to_num(math.inf, math.inf, math.inf).min())
+    return low, float(bars.nan_to_num(-math.inf, -math.inf, -math.inf).max())

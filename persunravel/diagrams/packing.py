@@ -1,5 +1,6 @@
 """From nested or padded arrays to one packed tensor, and the index arithmetic of packed rows."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from persunravel.diagrams.checks import check_count, check_degrees
+from persunravel.diagrams.checks import check_count, check_degrees, check_memory
 
 Sizes = NDArray[np.int64]
 
@@ -18,11 +19,22 @@ def as_tensor(array: Any) -> Tensor:
     return array if isinstance(array, Tensor) else torch.from_numpy(np.array(array, order="C"))
 
 
-def as_float(tensor: Tensor) -> Tensor:
-    """Give integers the default float type."""
+def float_type(tensor: Tensor) -> torch.dtype:
+    """The type of what is computed from `tensor`: its own, or the default one for integers."""
     if tensor.is_complex():
         raise TypeError(f"Values must be real, but got {tensor.dtype}.")
-    return tensor if tensor.is_floating_point() else tensor.to(torch.get_default_dtype())
+    return tensor.dtype if tensor.is_floating_point() else torch.get_default_dtype()
+
+
+def as_float(tensor: Tensor) -> Tensor:
+    """Give integers the default float type."""
+    return tensor.to(float_type(tensor))
+
+
+def on_host(tensor: Tensor) -> NDArray[Any]:
+    """A detached array of the same values, with half precision widened: NumPy lacks bfloat16."""
+    narrow = tensor.is_floating_point() and tensor.itemsize < 4
+    return (tensor.float() if narrow else tensor).numpy(force=True)
 
 
 def starts_of(sizes: Sizes) -> Sizes:
@@ -78,15 +90,16 @@ def pack_nested(
                     f"Sample {row // (channels or 1)}, degree {degree}: expected "
                     f"{'bars of shape (k, 2)' if tail else 'weights of shape (k,)'}, but got shape "
                     f"{tuple(part.shape)}. The layout is samples[i][degree], or "
-                    "samples[i][channel][degree] with channels=; wrap one diagram in a list."
+                    "samples[i][channel][degree] with channels=; wrap one diagram in a list. "
+                    "Rows that hold their degree go to from_giotto or from_cripser."
                 )
             sizes[row, degree] = len(part)
             parts.append(part)
     shape = (-1, degrees) if channels is None else (-1, channels, degrees)
-    return _concatenate(parts, tail), sizes.reshape(shape)
+    return concatenate(parts, tail), sizes.reshape(shape)
 
 
-def _concatenate(parts: list[Any], tail: tuple[int, ...]) -> Tensor:
+def concatenate(parts: list[Any], tail: tuple[int, ...]) -> Tensor:
     """Join arrays and tensors. Empty ones have a say in the dtype only if all are empty."""
     parts = [part for part in parts if len(part)] or parts
     tensors = [part for part in parts if isinstance(part, Tensor)]
@@ -121,6 +134,65 @@ def join_degrees(padded: Sequence[Tensor]) -> tuple[Tensor, tuple[int, ...]]:
         parts = [part.expand(*leading, -1, 2) for part in parts]
     parts = [part for part in parts if part.shape[-2]] or parts
     return as_float(torch.cat(parts, -2)), counts
+
+
+def pack_padded(
+    padded: Sequence[Any], weights: Sequence[Any] | None, channels: int | None
+) -> tuple[Tensor, Sizes, Tensor | None]:
+    """Pack (..., k, 2) bars and (..., k) weights, one tensor a degree, without the padding."""
+    joined, counts = join_degrees(padded)
+    leading = joined.shape[:-2]
+    shape = [math.prod(leading)]
+    if channels is not None:
+        if leading[-1:] != (check_count("channels", channels),):
+            raise ValueError(
+                f"With channels={channels} each degree must have shape (..., {channels}, k, 2), "
+                f"but the leading axes are {tuple(leading)}."
+            )
+        shape = [math.prod(leading[:-1]), channels]
+    real = joined[..., 0] != joined[..., 1]
+    sizes = torch.stack([part.sum(-1) for part in real.split(counts, -1)], -1).cpu().numpy()
+    packed_weights = None
+    if weights is not None:
+        parts = [as_tensor(part).to(real.device) for part in weights]
+        if [part.shape for part in parts] != [(*leading, k) for k in counts]:
+            raise ValueError("weights must have one (..., k) tensor a degree, one weight a bar.")
+        packed_weights = torch.cat(parts, -1)[real]
+    return joined[real], sizes.reshape(*shape, len(counts)), packed_weights
+
+
+def nest(values: Tensor, sizes: Sizes) -> list[Any]:
+    """Undo `pack_nested`, into NumPy copies."""
+    parts: list[Any] = np.split(on_host(values).copy(), starts_of(sizes)[1:])[:-1]
+    for step in sizes.shape[:0:-1]:
+        parts = [parts[i : i + step] for i in range(0, len(parts), step)]
+    return parts
+
+
+def pad(values: Tensor, sizes: Sizes) -> list[Tensor]:
+    """Undo `pack_padded`, padding with zeros."""
+    starts, parts = starts_of(sizes)[:-1].reshape(sizes.shape), []
+    for degree in range(sizes.shape[-1]):
+        counts = sizes[..., degree]
+        longest = int(counts.max(initial=0))
+        shape = (*counts.shape, longest, *values.shape[1:])
+        check_memory(f"Degree {degree}, padded", shape, values.dtype, values.device)
+        real = torch.from_numpy(np.arange(longest) < counts[..., None]).to(values.device)
+        rows = torch.from_numpy(ranges(starts[..., degree], counts))
+        parts.append(values.new_zeros(shape).index_put((real,), values[rows]))
+    return parts
+
+
+def join_generators(parts: Sequence[tuple[int, Tensor | None]]) -> Tensor | None:
+    """Concatenate the generators of so many bars each, with −1 for what a part lacks."""
+    if not (known := [generators for _, generators in parts if generators is not None]):
+        return None
+    counts = [count for count, _ in parts]
+    joined = known[0].new_full((sum(counts), 2, max(g.shape[2] for g in known)), -1)
+    for rows, (_, generators) in zip(joined.split(counts), parts, strict=True):
+        if generators is not None:
+            rows[..., : generators.shape[2]] = generators
+    return joined
 
 
 def broadcast(what: str, shapes: Sequence[Sequence[int]]) -> torch.Size:

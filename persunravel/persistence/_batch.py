@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from persunravel.diagrams.checks import FAR
-from persunravel.diagrams.packing import Sizes, as_tensor, starts_of
+from persunravel.diagrams.packing import Sizes, as_tensor, float_type, on_host, starts_of
 from persunravel.persistence._found import Array
 
 
@@ -28,8 +28,8 @@ class Batch(NamedTuple):
                     f"{tuple(samples.shape)}. For one sample, pass sample[None] or [sample]."
                 )
             shapes = np.tile(np.array(samples.shape[1:]), (len(samples), 1))
-            return Batch(real(samples).reshape(-1), shapes)
-        parts = [real(sample) for sample in samples]
+            return Batch(as_tensor(samples).reshape(-1), shapes)
+        parts = [as_tensor(sample) for sample in samples]
         parts = [part.reshape([0] * len(axes)) if part.shape == (0,) else part for part in parts]
         for i, part in enumerate(parts):
             if part.ndim != len(axes):
@@ -78,23 +78,9 @@ class Batch(NamedTuple):
         return picked.reshape(*index.shape, width)
 
 
-def real(array: Any) -> Tensor:
-    """Return `array` as a tensor of real numbers."""
-    tensor = as_tensor(array)
-    if tensor.is_complex():
-        raise TypeError(f"Values must be real, but got {tensor.dtype}.")
-    return tensor
-
-
-def on_host(tensor: Tensor) -> Array:
-    """A detached array of the same values. Half precision, which NumPy may lack, is widened."""
-    narrow = tensor.is_floating_point() and tensor.itemsize < 4
-    return (tensor.float() if narrow else tensor).numpy(force=True)
-
-
-def float_type(tensor: Tensor) -> torch.dtype:
-    """The type of what is computed from `tensor`: its own, or the default one for integers."""
-    return tensor.dtype if tensor.is_floating_point() else torch.get_default_dtype()
+def working_type(tensor: Tensor) -> type:
+    """The NumPy type that is precise enough for what is computed from `tensor`."""
+    return np.float64 if float_type(tensor) == torch.float64 else np.float32
 
 
 def first_invalid(values: Array, infinite: bool) -> int | None:
@@ -105,8 +91,3 @@ def first_invalid(values: Array, infinite: bool) -> int | None:
         return int(np.isnan(values).argmax()) if np.isnan(values.min()) else None
     finite = np.abs(values) < FAR
     return None if finite.all() else int(finite.argmin())
-
-
-def working_type(tensor: Tensor) -> type:
-    """The NumPy type that is precise enough for what is computed from `tensor`."""
-    return np.float64 if float_type(tensor) == torch.float64 else np.float32

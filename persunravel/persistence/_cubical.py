@@ -159,11 +159,11 @@ def _by_keys(stack: Array, degrees: int, cells: Cells, paired: bool) -> Found:
     by_degree = [np.concatenate(strips) for strips in zip(*by_strip, strict=True)][:degrees]
     keys, counts, _ = Found.of(by_degree)
     places, size = places_of(keys), stack[0].size
-    bars, images = values_at(stack, places), places[:, 0] // size
+    bars, (images, births) = values_at(stack, places), np.divmod(places[:, 0], size)
     pixels = np.where(bars < np.inf, places - size * images[:, None], -1)
     slots = images * degrees + np.arange(len(counts)).repeat(counts)
     # gudhi's own order depends on the other images of the strip.
-    order = ((slots * size + pixels[:, 0]) * (size + 1) + pixels[:, 1] + 1).argsort()
+    order = ((slots * size + births) * (size + 1) + pixels[:, 1] + 1).argsort()
     generators = pixels[..., None] if paired else None
     return Found.sorted(bars, generators, slots, len(stack) * degrees, order)
 

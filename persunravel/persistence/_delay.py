@@ -6,7 +6,7 @@ import numpy as np
 from torch import Tensor
 
 from persunravel.diagrams.checks import check_count
-from persunravel.persistence._batch import real
+from persunravel.diagrams.packing import as_tensor
 from persunravel.persistence._layer import Configured
 
 
@@ -34,8 +34,8 @@ class DelayEmbedding(Configured):
 
     def forward(self, series: Any) -> Tensor | list[Tensor]:
         if isinstance(series, Tensor | np.ndarray):
-            return self._embed("The series", real(series))
-        return [self._embed(f"Sample {i}", real(one)) for i, one in enumerate(series)]
+            return self._embed("The series", as_tensor(series))
+        return [self._embed(f"Sample {i}", as_tensor(one)) for i, one in enumerate(series)]
 
     def _embed(self, name: str, series: Tensor) -> Tensor:
         window = (self.dimension - 1) * self.delay + 1

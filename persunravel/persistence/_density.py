@@ -10,8 +10,9 @@ from scipy.spatial import KDTree
 from torch import Tensor
 
 from persunravel.diagrams.checks import check_count, check_memory
+from persunravel.diagrams.packing import as_tensor, float_type
 from persunravel.functional import sqrt
-from persunravel.persistence._batch import float_type, real, working_type
+from persunravel.persistence._batch import working_type
 from persunravel.persistence._clouds import Clouds, is_one_cloud
 from persunravel.persistence._found import Array
 from persunravel.persistence._layer import Configured
@@ -67,7 +68,7 @@ class DistanceToMeasure(Configured):
 
     def forward(self, clouds: Any) -> Tensor:
         if is_one_cloud(clouds):
-            return self.forward(real(clouds)[None])[0]
+            return self.forward(as_tensor(clouds)[None])[0]
         given, most = Clouds(clouds), max(self.neighbours)
         given.require("neighbours", most)
         data, count = given.batch.values, len(given.lengths)

@@ -14,8 +14,8 @@ from torch import Tensor
 
 from persunravel.diagrams import Diagrams
 from persunravel.diagrams.checks import check_count
-from persunravel.diagrams.packing import Sizes, as_float
-from persunravel.persistence._batch import first_invalid, on_host, real
+from persunravel.diagrams.packing import Sizes, as_float, as_tensor, on_host
+from persunravel.persistence._batch import first_invalid
 from persunravel.persistence._found import FIELD, Array, Found
 from persunravel.persistence._graphs import Graphs
 from persunravel.persistence._keys import values_at
@@ -77,7 +77,9 @@ class GraphPersistence(Persistence):
             batch: (vertices,) the graph of each vertex, ascending. By default there is one graph.
             num_graphs: Needed only if the last graphs have no vertices.
         """
-        on_vertices, on_edges = (v if v is None else real(v) for v in (vertex_values, edge_values))
+        on_vertices, on_edges = (
+            v if v is None else as_tensor(v) for v in (vertex_values, edge_values)
+        )
         vertices = None if on_vertices is None else on_vertices.shape[:1].numel()
         graphs = Graphs.of(edge_index, batch, vertices, num_graphs)
         cells = self._cell_values(graphs, np.shape(edge_index)[1], on_vertices, on_edges)

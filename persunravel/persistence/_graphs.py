@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from persunravel.diagrams.checks import HOST_MEMORY, check_count
-from persunravel.diagrams.packing import Sizes, starts_of
-from persunravel.persistence._batch import on_host, real
+from persunravel.diagrams.packing import Sizes, as_tensor, on_host, starts_of
 
 
 class Graphs(NamedTuple):
@@ -71,7 +70,7 @@ class Graphs(NamedTuple):
 
 
 def _integers(name: str, array: Any) -> Sizes:
-    values = on_host(real(array))
+    values = on_host(as_tensor(array))
     if values.size and values.dtype.kind not in "iu":
         raise TypeError(f"{name} must hold integers, but has type {values.dtype}.")
     return values.astype(np.int64, copy=False)

@@ -8,8 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from persunravel.diagrams.packing import ranges
-from persunravel.persistence._batch import real
+from persunravel.diagrams.packing import as_tensor, ranges
 from persunravel.persistence._graphs import Graphs
 from persunravel.persistence._layer import Configured
 from persunravel.persistence._workers import check_fits
@@ -43,7 +42,7 @@ class HeatKernelSignature(Configured):
         self, edge_index: Any, *, batch: Any = None, num_nodes: int | None = None
     ) -> Tensor:
         """Take graphs as `GraphPersistence` does. `num_nodes` counts a single graph's vertices."""
-        graphs, device = Graphs.of(edge_index, batch, num_nodes, None), real(edge_index).device
+        graphs, device = Graphs.of(edge_index, batch, num_nodes, None), as_tensor(edge_index).device
         sizes = np.diff(graphs.vertex_starts)
         check_fits(
             40.0 * sizes * sizes,

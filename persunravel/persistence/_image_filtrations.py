@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from persunravel.diagrams.checks import check_count, check_memory
-from persunravel.persistence._batch import float_type, real
+from persunravel.diagrams.packing import as_tensor, float_type
 from persunravel.persistence._layer import Configured
 
 
@@ -19,7 +19,7 @@ class _Sweep(Configured):
         self.threshold, self.background = threshold, background
 
     def forward(self, images: Any) -> Tensor:
-        images = real(images)
+        images = as_tensor(images)
         if images.ndim < 2:
             raise ValueError(
                 f"images must have shape (..., height, width), but got {tuple(images.shape)}."
@@ -93,7 +93,7 @@ class RadialFiltration(_Sweep):
         self, *, centres: Any, threshold: float | None = None, background: float = math.inf
     ) -> None:
         super().__init__(threshold, background)
-        points = real(centres).double()
+        points = as_tensor(centres).double()
         if points.shape[1:] != (2,) or not points.isfinite().all():
             raise ValueError(f"centres must be a list of finite (row, column), but got {centres}.")
         self.centres = points.tolist()

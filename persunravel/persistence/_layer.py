@@ -11,7 +11,8 @@ from torch import Tensor, nn
 
 from persunravel.diagrams import Diagrams
 from persunravel.diagrams.checks import check_count, check_degrees
-from persunravel.persistence._batch import float_type, working_type
+from persunravel.diagrams.packing import float_type
+from persunravel.persistence._batch import working_type
 from persunravel.persistence._found import Found
 from persunravel.persistence._workers import Cost, Items, map_chunks
 

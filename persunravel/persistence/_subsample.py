@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from persunravel.diagrams.checks import check_count, check_memory
-from persunravel.persistence._batch import real
+from persunravel.diagrams.packing import as_tensor
 from persunravel.persistence._clouds import Clouds, Subsamples, is_one_cloud
 from persunravel.persistence._layer import Configured
 
@@ -28,7 +28,7 @@ def subsample(clouds: Any, *, count: int, size: int, seed: int | None = None) ->
         torch.Size([8, 25, 30, 3])
     """
     if is_one_cloud(clouds):
-        points, indices = subsample(real(clouds)[None], count=count, size=size, seed=seed)
+        points, indices = subsample(as_tensor(clouds)[None], count=count, size=size, seed=seed)
         return Subsamples(points[0], indices[0])
     parents = Clouds(clouds)
     lengths = parents.lengths

@@ -108,6 +108,14 @@ def test_emits_the_degrees_asked_for(max_degree, cells):
     np.testing.assert_array_equal(sizes, full[:, : max_degree + 1])
 
 
+def test_a_hole_among_masked_pixels_moves_no_bar_to_another_degree():
+    image = [[-2, -2, -INF, 0, -INF, INF], [INF, -INF, -INF, 0, INF, 0], [INF, -INF, -2, -1, 0, -1]]
+    for sign in (1, -1):
+        signed = sign * np.float32(image)
+        ours = CubicalPersistence(cells="vertices")([signed]).to_arrays()[0]
+        assert_same(ours, plain(signed, "vertices"))
+
+
 def test_a_masked_image_has_no_bars_and_zero_gradient():
     image = torch.full((1, 3, 3), INF, requires_grad=True)
     diagrams = CubicalPersistence()(image)

@@ -10,8 +10,17 @@ import pytest
 import torch
 
 from persunravel import Diagrams
-from persunravel.persistence import AlphaPersistence, CubicalPersistence, RipsPersistence
+from persunravel.nn import HilbertBitmap, HilbertGram, Rescale
+from persunravel.persistence import (
+    AlphaPersistence,
+    CubicalPersistence,
+    GraphPersistence,
+    RipsPersistence,
+)
 from tests.persistence.reference import assert_same, summary
+
+#: A cycle of 36 vertices, with a chord from each.
+WHEEL = torch.stack([torch.arange(72), torch.arange(72) + 1 + 4 * (torch.arange(72) // 36)]) % 36
 
 
 @pytest.fixture(params=[AlphaPersistence, RipsPersistence, CubicalPersistence])
@@ -86,6 +95,33 @@ def test_one_sample_is_not_a_batch(make):
         make()(torch.rand(5, 3))
     with pytest.raises(ValueError, match=r"Sample 0 must have shape.*\[sample\]"):
         make()([[1.0, 2.0], [3.0, 4.0]])
+
+
+@pytest.mark.parametrize(
+    "head", [HilbertGram(), HilbertBitmap(pixel_columns=7, degrees=2)], ids=["gram", "bitmap"]
+)
+@pytest.mark.parametrize(
+    "layer",
+    [
+        AlphaPersistence(),
+        RipsPersistence(),
+        CubicalPersistence(),
+        lambda x: GraphPersistence()(WHEEL, x.flatten(1).T),
+        lambda x: GraphPersistence(extended=True)(WHEEL, x.flatten(1).T),
+    ],
+    ids=["alpha", "rips", "cubical", "graph", "extended"],
+)
+def test_gradcheck_on_through_the_kernel_and_the_bitmap(layer, head):
+    x = torch.rand(2, 12, 3, dtype=torch.float64, requires_grad=True)
+    rescale = Rescale.arctan(1.0)
+    assert torch.autograd.gradcheck(lambda x: head(rescale(layer(x))), x, fast_mode=True)
+
+
+def test_an_essential_cycle_is_visible_after_rescaling():
+    x = GraphPersistence()([[0, 1, 2, 3], [1, 2, 3, 0]], [0, 3, 1, 4])
+    x = Rescale.fit(x)(x)
+    cycle = Diagrams(x.bars[-1:], [[0, 1]])
+    assert HilbertGram(range_intervals=x.range_intervals)(cycle).item() > 0
 
 
 def test_settings_are_checked_shown_and_copied(make):

@@ -1,0 +1,133 @@
+"""`read_diagrams`: other tools' text files."""
+
+import math
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from persunravel.diagrams._container import Diagrams
+from persunravel.diagrams._formats import COLUMNS, RIPSER_SECTION, Row, ripser_rows, table_rows
+from persunravel.diagrams._tables import DEGREE_RULE, sort_rows
+from persunravel.diagrams.checks import MAX_DEGREES, check_count
+from persunravel.diagrams.packing import with_degrees
+from persunravel.diagrams.text import ENCODING, FilePath, Line, read_lines
+
+Format = Literal["pers", "ripser", "csv"]
+
+#: The greatest index of a sample or a channel. It keeps a column of IDs from filling the memory.
+_LIMITS = {"sample": 10**7, "channel": 10**4}
+
+
+def read_diagrams(
+    path: FilePath | Iterable[FilePath],
+    *,
+    format: Format | None = None,
+    columns: Sequence[str | None] | None = None,
+    degree: int | None = None,
+    degrees: int | None = None,
+    superlevel: bool = False,
+    decimal: Literal[".", ","] | None = None,
+    encoding: str = ENCODING,
+) -> Diagrams:
+    """Read gudhi's `.pers` files, Ripser's printed output or CSV, in float64.
+
+    Each file is one sample, unless it has a column "sample". What cannot be read, or could be read
+    in two ways, raises a `ValueError` with the file, the line and the cause.
+
+    Args:
+        path: A file, or several.
+        format: By default a file with Ripser's headings is "ripser", one named *.pers is "pers",
+            and any other is "csv".
+        columns: The columns in order, in place of a header: "birth", "death" and any of "degree",
+            "weight", "sample" and "channel". None skips a column.
+        degree: The degree of the bars that state none.
+        degrees: The number of degrees, by default the fewest that hold the bars.
+        superlevel: Negate the values, for a filtration that runs downwards.
+        decimal: The decimal mark. It is needed only if every comma could separate thousands.
+        encoding: The files' encoding.
+
+    Example:
+        >>> from tempfile import TemporaryDirectory
+        >>> with TemporaryDirectory() as folder:
+        ...     _ = Path(folder, "bars.csv").write_text("birth,death,dim\\n0,inf,0\\n1,2,1")
+        ...     read_diagrams(Path(folder, "bars.csv"))
+        Diagrams(samples=1, degrees=2, bars=2, dtype=torch.float64)
+    """
+    _check_options(format, columns, decimal)
+    defaults = {"sample": 0.0, "channel": 0.0, "weight": 1.0}
+    if degree is not None:
+        defaults["degree"] = check_count("degree", degree, 0)
+    tables, named, samples = [np.empty((0, len(COLUMNS)))], set[str](), 0
+    for file in [path] if isinstance(path, str | os.PathLike) else path:
+        rows = []
+        for line, row in _rows(file, read_lines(file, encoding), format, columns, decimal):
+            named.update(row)
+            rows.append(_checked(line, defaults | row, superlevel))
+        tables.append(table := np.array(rows).reshape(-1, len(COLUMNS)))
+        table[:, 0] += samples
+        samples = int(table[:, 0].max(initial=samples)) + 1
+    table = np.concatenate(tables)
+    shape = [samples, int(table[:, 1].max()) + 1] if "channel" in named else [samples]
+    listed = int(table[:, 2].max(initial=defaults.get("degree", 0))) + 1
+    table = table[table[:, 3] != table[:, 4]]
+    owners = (table[:, 0] * math.prod(shape[1:]) + table[:, 1]).astype(np.int64)
+    order, sizes = sort_rows(owners, table[:, 2], shape, listed)
+    weights = table[order, 5] if "weight" in named else None
+    sizes = with_degrees(sizes, degrees)
+    return Diagrams(table[order, 3:5], sizes, weights=weights, superlevel=superlevel)
+
+
+def _check_options(
+    format: str | None, columns: Sequence[str | None] | None, decimal: str | None
+) -> None:
+    if format not in (None, "pers", "ripser", "csv"):
+        raise ValueError(f"format must be 'pers', 'ripser' or 'csv', but got {format!r}.")
+    if decimal not in (None, ".", ","):
+        raise ValueError(f"decimal must be '.' or ',', but got {decimal!r}.")
+    names = ["birth", "death"] if columns is None else [name for name in columns if name]
+    if not {"birth", "death"} <= set(names) <= set(COLUMNS) or len(set(names)) < len(names):
+        raise ValueError(
+            f"columns must name birth and death, and may name each of {COLUMNS} once, with None "
+            f"for a column to skip, but got {columns}."
+        )
+
+
+def _rows(
+    file: FilePath,
+    lines: list[Line],
+    format: Format | None,
+    columns: Sequence[str | None] | None,
+    decimal: str | None,
+) -> Iterator[Row]:
+    printed = format is None and any(RIPSER_SECTION.fullmatch(line.text) for line in lines)
+    pers = format == "pers" or (format is None and Path(file).suffix.lower() == ".pers")
+    if not lines and not pers and columns is None:
+        raise ValueError(f"{file} is empty. A diagram without bars still needs its header.")
+    if lines and (printed or format == "ripser"):
+        return ripser_rows(lines)
+    return table_rows(lines, columns, decimal, pers)
+
+
+def _checked(line: Line, row: dict[str, float], superlevel: bool) -> list[float]:
+    """The row's numbers in the order of `COLUMNS`, if they make a bar."""
+    if "degree" not in row:
+        raise line.error("the bar states no degree. Pass degree=.")
+    if not (0 <= row["degree"] < MAX_DEGREES and row["degree"] % 1 == 0):
+        raise line.error(f"the degree is {row['degree']:g}. {DEGREE_RULE}.")
+    for name, limit in _LIMITS.items():
+        if not (0 <= row[name] <= limit and row[name] % 1 == 0):
+            raise line.error(
+                f"the {name} is {row[name]:g}, but must be an index from 0 to {limit:,}."
+            )
+    birth, death = row["birth"], row["death"]
+    if math.isnan(birth) or math.isnan(death) or not math.isfinite(row["weight"]):
+        raise line.error("the bar holds a NaN or an infinite weight. Remove the line.")
+    if birth < death if superlevel else death < birth:
+        raise line.error(
+            f"the bar ({birth:g}, {death:g}) dies before it is born. Check the order of the "
+            f"columns, or pass superlevel={not superlevel}."
+        )
+    return [row[name] for name in COLUMNS]
