@@ -10,9 +10,10 @@ from torch import Tensor
 
 from persunravel.diagrams import Diagrams
 from persunravel.diagrams.checks import check_count
+from persunravel.diagrams.packing import ranges, starts_of
 from persunravel.persistence._batch import Batch
 from persunravel.persistence._found import FIELD, Array, Found
-from persunravel.persistence._keys import WALL, keys_of, places_of, values_at
+from persunravel.persistence._keys import BITS, WALL, keys_of, places_in, sorted_codes, values_at
 from persunravel.persistence._layer import Persistence
 from persunravel.persistence._workers import Cost, check_fits
 
@@ -156,16 +157,19 @@ def _by_keys(stack: Array, degrees: int, cells: Cells, paired: bool) -> Found:
         walled[:, -1] = WALL
         keys_of(stack, out=walled[:, :-1])
         by_strip = _intervals(_strips(walled), degrees, cells)
-    by_degree = [np.concatenate(strips) for strips in zip(*by_strip, strict=True)][:degrees]
-    keys, counts, _ = Found.of(by_degree)
-    places, size = places_of(keys), stack[0].size
-    bars, (images, births) = values_at(stack, places), np.divmod(places[:, 0], size)
-    pixels = np.where(bars < np.inf, places - size * images[:, None], -1)
-    slots = images * degrees + np.arange(len(counts)).repeat(counts)
-    # gudhi's own order depends on the other images of the strip.
-    order = ((slots * size + births) * (size + 1) + pixels[:, 1] + 1).argsort()
-    generators = pixels[..., None] if paired else None
-    return Found.sorted(bars, generators, slots, len(stack) * degrees, order)
+    # gudhi's own order depends on the other images of the strip, so sort by place.
+    codes = [sorted_codes(np.concatenate(keys)) for keys in zip(*by_strip, strict=True)][:degrees]
+    firsts = np.arange(len(stack) + 1) * stack[0].size
+    cuts = np.stack([part.searchsorted(firsts << BITS) for part in codes], axis=1)
+    sizes = np.zeros((len(stack), degrees), np.int64)
+    sizes[:, : len(codes)] = np.diff(cuts, axis=0)
+    starts = cuts[:-1] + starts_of(cuts[-1])[:-1]
+    places = places_in(np.concatenate(codes).take(ranges(starts, sizes[:, : len(codes)])))
+    bars, pixels = values_at(stack, places), None
+    if paired:
+        pixels = places - firsts[:-1].repeat(sizes.sum(1))[:, None]
+        pixels = np.where(bars < np.inf, pixels, -1)[..., None]
+    return Found(bars, sizes.ravel(), pixels)
 
 
 def _strips(walled: Array) -> list[Array]:

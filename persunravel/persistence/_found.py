@@ -29,15 +29,9 @@ class Found(NamedTuple):
         return Found(np.concatenate(slots), np.array([len(bars) for bars in slots]), generators)
 
     @staticmethod
-    def sorted(
-        bars: Array, generators: Array | None, slots: Array, count: int, order: Array | None = None
-    ) -> Found:
-        """Pack bars in any order, given which of `count` slots each belongs in.
-
-        `order` must sort the slots. By default the bars of a slot keep their order.
-        """
-        if order is None:
-            order = slots.astype(np.min_scalar_type(count)).argsort(kind="stable")
+    def sorted(bars: Array, generators: Array | None, slots: Array, count: int) -> Found:
+        """Pack bars in any order, given which of `count` slots each belongs in."""
+        order = slots.astype(np.min_scalar_type(count)).argsort(kind="stable")
         generators = None if generators is None else generators.take(order, 0)
         return Found(bars.take(order, 0), np.bincount(slots, minlength=count), generators)
 

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
 from typing import Any
 
-import gudhi
 import numpy as np
 import torch
 from torch import Tensor
@@ -16,7 +14,8 @@ from persunravel.diagrams import Diagrams
 from persunravel.diagrams.checks import check_count
 from persunravel.diagrams.packing import Sizes, as_float, as_tensor, on_host
 from persunravel.persistence._batch import first_invalid
-from persunravel.persistence._found import FIELD, Array, Found
+from persunravel.persistence._found import Array, Found
+from persunravel.persistence._graph_pairs import extended_pairs, ordinary_pairs
 from persunravel.persistence._graphs import Graphs
 from persunravel.persistence._keys import values_at
 from persunravel.persistence._layer import Persistence
@@ -103,7 +102,7 @@ class GraphPersistence(Persistence):
         return self._diagrams(
             partial(_find, extended=self.extended, first_edge=vertices),
             _Valued(host[:vertices], edge_part, graphs.edges, *starts),
-            Cost(np.diff(sum(starts)) * width * 1e-6),
+            Cost(np.diff(sum(starts)) * width * (2e-6 if self.extended else 2e-7)),
             data=cells,
             measure=values,
             rename=ends,
@@ -187,15 +186,13 @@ def _find(
     values, edges = run.on_vertices, run.edges - run.vertex_starts[0]
     owners = np.arange(len(run)).repeat(np.diff(run.vertex_starts))
     rows = np.arange(vertices) + run.vertex_starts[0]
-    if run.on_edges is None:
-        edges = _without_repeats(edges, vertices)
-    else:
+    if run.on_edges is not None:
         values, owners = np.vstack([values, run.on_edges]), np.r_[owners, owners[edges[0]]]
         rows = np.r_[rows, first_edge + run.edge_starts[0] + np.arange(edges.shape[1])]
     by_slot = [
         cells
         for column in values.T
-        for cells in (_extended_pairs if extended else ordinary_pairs)(column, edges, vertices)
+        for cells in (extended_pairs if extended else ordinary_pairs)(column, edges, vertices)
     ]
     cells, counts, _ = Found.of(by_slot)
     slots = np.arange(len(counts)).repeat(counts)
@@ -206,47 +203,3 @@ def _find(
     return Found.sorted(
         bars, None if places is None else places[..., None], slots, len(run) * len(counts)
     )
-
-
-def _without_repeats(edges: Sizes, vertices: int) -> Sizes:
-    codes = np.sort(edges.min(0) * vertices + edges.max(0))
-    return np.stack(np.divmod(codes[np.diff(codes, prepend=-1) > 0], max(vertices, 1)))
-
-
-def _ranked_tree(values: Array, edges: Sizes, vertices: int) -> tuple[gudhi.SimplexTree, Sizes]:
-    """The graph filtered by the ranks of its values, and the cell that has each rank."""
-    order = values.argsort(kind="stable")
-    ranks = np.empty(len(values))
-    ranks[order] = np.arange(len(values))
-    entries = ranks[edges].max(0)
-    if len(values) > vertices:
-        entries = np.maximum(entries, ranks[vertices:])
-    tree = gudhi.SimplexTree()
-    tree.insert_batch(np.arange(vertices)[None], ranks[:vertices])
-    tree.insert_batch(edges, entries)
-    return tree, order
-
-
-def ordinary_pairs(values: Array, edges: Sizes, vertices: int) -> list[Sizes]:
-    """The cells (k, 2) of the births and deaths in degrees 0 and 1, with −1 for no death.
-
-    `values` holds those of the vertices, then optionally those of the (2, edges) edges.
-    """
-    tree, order = _ranked_tree(values, edges, vertices)
-    tree.compute_persistence(FIELD, persistence_dim_max=True)
-    cells = np.append(order, -1)
-    ranks = (tree.persistence_intervals_in_dimension(degree) for degree in (0, 1))
-    return [cells[np.minimum(bars, len(order)).astype(np.int64)] for bars in ranks]
-
-
-def _extended_pairs(values: Array, edges: Sizes, vertices: int) -> list[Sizes]:
-    """The lower and the upper vertex (k, 2) of the bars of each of four types and two degrees."""
-    slots = [np.empty((0, 2), np.int64)] * 8
-    if vertices > 1:
-        tree, order = _ranked_tree(values, edges, vertices)
-        tree.extend_filtration()
-        for kind, bars in enumerate(tree.extended_persistence(FIELD)):
-            ends = np.fromiter(chain.from_iterable(bar for _, bar in bars), np.float64)
-            ranks = np.sort(ends.reshape(-1, 2).round().astype(np.int64))
-            slots[2 * kind + kind % 2] = order[ranks]
-    return slots

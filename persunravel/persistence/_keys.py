@@ -10,10 +10,11 @@ import numpy as np
 
 from persunravel.persistence._found import Array
 
-_BITS = 29
+BITS = 29
+_NOWHERE = 2**BITS - 1
 
-#: Greater than every key.
-WALL = 2.0**300
+#: Greater than every key, and with the place `_NOWHERE`.
+WALL = 2.0**300 * (1 + _NOWHERE * 2.0**-52)
 
 #: Keys for 0 and ∞, whose own last bits would give a denormal number and a NaN.
 _TINY, _HUGE = 2.0**-300, 2.0**200
@@ -21,9 +22,9 @@ _TINY, _HUGE = 2.0**-300, 2.0**200
 
 def keys_of(values: Array, out: Array | None = None) -> Array:
     """Distinct float64 keys for float32 or float64 `values`, comparable within each `values[i]`."""
-    if values.size > 2**_BITS:
+    if values.size > _NOWHERE:
         raise ValueError(
-            f"Gradients and generators are limited to {2**_BITS:,} pixels or edges a sample, but "
+            f"Gradients and generators are limited to {_NOWHERE:,} pixels or edges a sample, but "
             f"got {values.size:,}. Shrink the sample, or call the layer under torch.no_grad()."
         )
     keys = np.empty(values.shape) if out is None else out
@@ -33,14 +34,26 @@ def keys_of(values: Array, out: Array | None = None) -> Array:
         np.clip(keys, -_HUGE, _HUGE, out=keys)
     else:
         ranks = _ranks(values.reshape(len(values), -1)).reshape(values.shape)
-        np.left_shift(ranks + 2**32, _BITS, out=bits)
+        np.left_shift(ranks + 2**32, BITS, out=bits)
     bits |= np.arange(values.size, dtype=np.int32).reshape(values.shape)
     return keys
 
 
-def places_of(keys: Array) -> Array:
-    """Where each key's value stands in the flattened values; −1 for `WALL` and ∞."""
-    return np.where(keys < WALL, keys.view(np.int64) & (2**_BITS - 1), -1)
+def sorted_codes(bars: Array) -> Array:
+    """One integer for each bar of keys (k, 2), ascending: the place of its birth, then its death's."""
+    places = np.minimum(bars, WALL).view(np.int64)
+    places &= _NOWHERE
+    codes: Array = places[:, 0] << BITS | places[:, 1]
+    codes.sort()
+    return codes
+
+
+def places_in(codes: Array) -> Array:
+    """Where the births and deaths (k, 2) stand in the flattened values; −1 for `WALL` and ∞."""
+    places = np.empty((len(codes), 2), np.int64)
+    places[:, 0] = codes >> BITS
+    places[:, 1] = ((codes + 1) & _NOWHERE) - 1
+    return places
 
 
 def values_at(values: Array, places: Array) -> Array:

@@ -19,8 +19,8 @@ from persunravel.diagrams import Diagrams
 from persunravel.persistence._batch import Batch
 from persunravel.persistence._clouds import Clouds
 from persunravel.persistence._found import FIELD, Array, Found
-from persunravel.persistence._graph import ordinary_pairs
-from persunravel.persistence._keys import keys_of, places_of, values_at
+from persunravel.persistence._graph_pairs import ordinary_pairs
+from persunravel.persistence._keys import keys_of, places_in, sorted_codes, values_at
 from persunravel.persistence._layer import Persistence
 from persunravel.persistence._workers import Cost, check_fits
 
@@ -174,8 +174,8 @@ def _find(
 
 
 def _read_keys(graph: _Edges, by_degree: list[Array], founders: bool) -> Found:
-    keys, sizes, _ = Found.of(by_degree)
-    places = places_of(keys)
+    codes, sizes, _ = Found.of([sorted_codes(keys) for keys in by_degree])
+    places = places_in(codes)
     places[: sizes[0], 0] = -1
     bars = values_at(graph.lengths if len(graph.lengths) else np.zeros(1), places)
     bars[: sizes[0], 0] = 0
@@ -185,7 +185,7 @@ def _read_keys(graph: _Edges, by_degree: list[Array], founders: bool) -> Found:
         _unravel(edges, graph.points) if graph.ends is None else graph.ends[edges]
     )
     if founders:
-        _name_founders(generators[: sizes[0]], keys[: sizes[0], 1])
+        _name_founders(generators[: sizes[0]], bars[: sizes[0], 1])
     return Found(bars, sizes, generators)
 
 

@@ -18,7 +18,7 @@ Result = TypeVar("Result")
 
 #: The seconds of work in a chunk: enough to repay a thread, little enough to bound the scratch
 #: memory and to keep progress moving. A chunk that travels to another process holds more.
-_SHORTEST, _LONGEST, _LONGEST_REMOTE = 5e-4, 0.05, 0.5
+_SHORTEST, _LONGEST, _LONGEST_REMOTE = 5e-4, 0.025, 0.5
 
 
 class Items(Protocol):
