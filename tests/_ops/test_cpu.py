@@ -13,11 +13,10 @@ def force(monkeypatch, route):
     """Make one algorithm the cheapest, and return the list of those that then run."""
     ran = []
     for module, name in ((pairs, "block"), (pairs, "block_slopes"), (sweep, "sweep")):
-
         kernel = getattr(module, name)
 
         def spy(*args, kernel=kernel, name=name):
-            ran.append("pairs" if name != "sweep" else "wide" if len(args[6]) > 1 else "narrow")
+            ran.append("pairs" if name != "sweep" else "wide" if len(args[3]) > 1 else "narrow")
             return kernel(*args)
 
         monkeypatch.setattr(module, name, spy)

@@ -1,5 +1,6 @@
 """Sets of intervals as the NumPy arrays that kernels take."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -49,6 +50,12 @@ def clamp(value: Any, low: Any, high: Any) -> Any:
     """The nearest value in [low, high]. NaN becomes `low`, so that no index can go astray."""
     value = value if value > low else low
     return value if value < high else high
+
+
+@inlined
+def fixed_unit(mass: float) -> float:
+    """The power of two that an integer should count in, for sums of at most `mass`."""
+    return math.ldexp(1.0, max(math.frexp(mass)[1] - 62, -1022))
 
 
 @compiled

@@ -1,4 +1,10 @@
-"""Integrals of images over boxes in O(1) each: four interpolated corners of a summed-area table."""
+"""Integrals of images over boxes, six loads each, and the adjoint: six additions each.
+
+While an interval's ends stay in their cells of the grid, the integral over its box is bilinear in
+them, plus a parabola in each end, from the corner that this end moves along a diagonal. So a stamp
+needs its integrals only for the *nodes*, the intervals between grid points, which a summed-area
+table gives, and one *bend* for each end and cell. Several images take the lanes of a vector.
+"""
 
 from typing import Any
 
@@ -6,15 +12,52 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from persunravel._ops.cpu.arrays import Array, Set, as_array, as_set, finish_slopes, read
-from persunravel._ops.cpu.boxes import Position, place, position, sides_of
+from persunravel._ops.cpu.arrays import (
+    Array,
+    Set,
+    as_array,
+    as_set,
+    finish_slopes,
+    fixed_unit,
+    read,
+)
 from persunravel._ops.cpu.jit import compiled, inlined
+from persunravel._ops.cpu.simd import fill, lanes_of, load, store, total
 from persunravel._ops.cpu.threads import cut, run, shares
 from persunravel._ops.links import Table
 from persunravel._ops.stamps import Canvas, decode
 
 #: Nanoseconds on one core for a box and for a pixel.
-BOX, PIXEL = 5.0, 0.7
+BOX, PIXEL = 4.0, 1.0
+
+#: The sides that meet in each corner of a box, and its sign in a summed-area table.
+_CORNERS = ((0, 2, 1), (0, 3, -1), (1, 2, -1), (1, 3, 1))
+
+# A grid holds the nodes as grid[start, stop], and the bends of end e in its row cells + 1 + e.
+
+
+@inlined
+def _corner(stamp: Array, corner: Any, reach: int, width: int) -> tuple[int, int, int]:
+    """A corner's flat index in a sheared table for the node (0, 0), and its step for each end."""
+    x, y = 2 + 3 * corner[0], 2 + 3 * corner[1]
+    across, down = stamp[x + 1], stamp[y + 1] * (width + 1)
+    by_stop = across * stamp[x] + down * stamp[y]
+    return reach + stamp[x + 2] + stamp[y + 2] * (width + 1), across + down - by_stop, by_stop
+
+
+@inlined
+def _bend(stamp: Array, corner: Any, cell: int) -> tuple[int, int, int, int]:
+    """The end that moves both sides of a corner, the pixel (y, j) that it crosses, and the sign."""
+    x, y = 2 + 3 * corner[0], 2 + 3 * corner[1]
+    column = stamp[x + 2] + (cell if stamp[x + 1] > 0 else -1 - cell)
+    row = stamp[y + 2] + (cell if stamp[y + 1] > 0 else -1 - cell)
+    sign = corner[2] * stamp[x + 1] * stamp[y + 1] if stamp[x] == stamp[y] else 0
+    return stamp[x], row, column + row, sign
+
+
+@inlined
+def _rim(canvas: Any, layer: int, j: int) -> float:
+    return canvas[5][layer] if j == 0 or j == canvas[3] else 1.0  # type: ignore[no-any-return]
 
 
 @inlined
@@ -32,111 +75,252 @@ def _sum_areas(image: Array, canvas: Any, layer: int, areas: Array) -> None:
             below[j] = above[j] + running
             running += pixels[j + 1]
         running -= pixels[cells] * (1 - rims[layer])
-        for j in range(cells, len(below)):
+        for j in range(np.uint64(cells), np.uint64(len(below))):
             below[j] = above[j] + running
 
 
-@inlined
-def _corner(areas: Array, reach: int, x: Position, y: Position) -> tuple[float, float, float]:
-    """The table's value at a point, and its derivatives by x and y."""
-    row, j = np.uint64(y[0]), reach + x[0] + y[0]
-    near, after = areas[row, np.uint64(j)], np.uint64(y[0] + 1)
-    upper = areas[row, np.uint64(j + 1)] - near
-    under = areas[after, np.uint64(j + 1)]
-    twist = areas[after, np.uint64(j + 2)] - under - upper
-    down = under - near + x[1] * twist
-    return near + x[1] * upper + y[1] * down, upper + y[1] * twist, down
-
-
-@inlined
-def _look_up(
-    x: Set, at: int, stamp: Array, frame: Any, areas: Array, factor: float, slopes: Any
-) -> float:
-    """The weighted integral over the boxes in one slot. Adds their `slopes`, if there are any."""
-    (low, high, cells, reach), sides, integral = frame, sides_of(stamp), 0.0
-    for i in range(np.uint64(x[2][at]), np.uint64(x[2][at + 1])):
-        a, b, weight = read(x[0], x[1], i, low, high)
-        if a < b:
-            start, stop = position(a, low, high, cells), position(b, low, high, cells)
-            x0, x1 = place(sides[0], start, stop), place(sides[1], start, stop)
-            y0, y1 = place(sides[2], start, stop), place(sides[3], start, stop)
-            p, q = _corner(areas, reach, x0, y0), _corner(areas, reach, x1, y0)
-            r, s = _corner(areas, reach, x0, y1), _corner(areas, reach, x1, y1)
-            value = (s[0] - r[0]) - (q[0] - p[0])
-            integral += weight * value
-            if slopes is not None:
-                rates = (p[1] - r[1], s[1] - q[1], p[2] - q[2], s[2] - r[2])
-                for side in range(4):
-                    slopes[i, np.uint64(sides[side][0])] += factor * sides[side][1] * rates[side]
-                slopes[i, 2] += factor * value
-    return integral
+@compiled
+def _tabulate(
+    image: Array, canvas: Any, stamp: Array, areas: Array, lane: int, grid: Array
+) -> None:
+    """Fill one lane of a stamp's grid, given its layer's summed areas."""
+    cells, padding, reach, layer, flat = (
+        canvas[3],
+        canvas[4],
+        canvas[7],
+        stamp[1],
+        areas.reshape(-1),
+    )
+    p, q = (
+        _corner(stamp, _CORNERS[0], reach, areas.shape[1]),
+        _corner(stamp, _CORNERS[1], reach, areas.shape[1]),
+    )
+    r, s = (
+        _corner(stamp, _CORNERS[2], reach, areas.shape[1]),
+        _corner(stamp, _CORNERS[3], reach, areas.shape[1]),
+    )
+    for a in range(cells + 1):
+        for b in range(max(a - 1, 0), cells + 1):
+            left = (
+                flat[np.uint64(q[0] + a * q[1] + b * q[2])]
+                - flat[np.uint64(p[0] + a * p[1] + b * p[2])]
+            )
+            right = (
+                flat[np.uint64(s[0] + a * s[1] + b * s[2])]
+                - flat[np.uint64(r[0] + a * r[1] + b * r[2])]
+            )
+            grid[a, np.uint64(b), np.uint64(lane)] = right - left
+    for cell in range(cells):
+        grid[cells + 1, cell, lane] = grid[cells + 2, cell, lane] = 0
+        for corner in _CORNERS:
+            end, y, j, sign = _bend(stamp, corner, cell)
+            if sign and 0 <= j <= cells:
+                grid[cells + 1 + end, cell, lane] += (
+                    sign * image[layer, y, padding + j] * _rim(canvas, layer, j)
+                )
 
 
 @compiled
-def _tables(images: Array, canvas: Any, areas: Array) -> None:
-    for i in range(len(images)):
-        for layer in range(images.shape[1]):
-            _sum_areas(images[i], canvas, layer, areas[i, layer])
+def _spread(grid: Array, lane: int, canvas: Any, stamp: Array, image: Array) -> None:
+    """Add to an image what one lane of a stamp's grid stands for: the adjoint of `_tabulate`.
+
+    The running sums are taken in integers, so that pixels which no box touches stay 0.
+    """
+    _, _, height, cells, padding, _, _, reach = canvas
+    layer, width, mass = stamp[1], cells + 2 * reach + 3, 0.0
+    for a in range(cells + 1):
+        for b in range(max(a - 1, 0), cells + 1):
+            mass += abs(grid[a, b, lane])
+    if not mass < np.inf:  # Only a gradient can be, and its NaN must show.
+        image[layer] = np.nan
+        return
+    unit, scale = fixed_unit(mass), 1 / fixed_unit(mass)
+    corners, sums = np.zeros(height * width, np.int64), np.zeros(height + width, np.int64)
+    first, last = height, 0
+    for corner in _CORNERS:
+        origin, by_start, by_stop = _corner(stamp, corner, reach, width)
+        for a in range(cells + 1):
+            for b in range(max(a - 1, 0), cells + 1):
+                level = np.int64(grid[a, np.uint64(b), np.uint64(lane)] * scale)
+                corners[np.uint64(origin + a * by_start + b * by_stop)] += corner[2] * level
+        for at in (origin, origin + cells * by_stop, origin + cells * (by_start + by_stop)):
+            first, last = min(first, at // width), max(last, at // width)
+    for y in range(first, last):
+        running, row, columns = 0, corners[y * width :], sums[height - y :]
+        for j in range(reach + cells + 1):
+            running += row[j]
+            columns[j] += running
+        for j in range(cells + 1):
+            image[layer, y, padding + j] += columns[reach + j] * unit * _rim(canvas, layer, j)
+    for cell in range(cells):
+        for corner in _CORNERS:
+            end, y, j, sign = _bend(stamp, corner, cell)
+            if sign and 0 <= j <= cells:
+                image[layer, y, padding + j] += (
+                    sign * grid[cells + 1 + end, cell, lane] * _rim(canvas, layer, j)
+                )
+
+
+@inlined
+def _locate(x: Set, i: int, frame: Any, lanes: Any) -> Any:
+    """Whether an interval counts, its weight, its ends' fractions, and its places in a grid."""
+    low, high, cells = frame
+    a, b, weight = read(x[0], x[1], i, low, high)
+    u, v = (a - low) * (cells / (high - low)), (b - low) * (cells / (high - low))
+    start, stop, row = (
+        min(np.int64(u), cells - 1),
+        min(np.int64(v), cells - 1),
+        (cells + 1) * lanes_of(lanes),
+    )
+    node, bends = start * row + stop * lanes_of(lanes), (cells + 1) * row
+    places = node, node + row, bends + start * lanes_of(lanes), bends + row + stop * lanes_of(lanes)
+    return a < b, weight, u - start, v - stop, places
 
 
 @compiled
-def _shared(
-    x: Set, canvas: Any, low: float, high: float, rows: Any, areas: Array, mix: Array, slopes: Any
+def _interpolate(
+    x: Set, slots: Any, rows: Any, frame: Any, grid: Array, lanes: Any, mix: Array, slopes: Any
 ) -> None:
     """Add each row's integrals to `mix`; or with `slopes`, add those of their sum weighted by it."""
-    slots, _, _, cells, _, _, stamps, reach = canvas
-    for image in range(len(areas)):
-        for stamp in stamps:
-            for row in range(rows[0], rows[1]):
-                at, table, frame = (
-                    row * slots + stamp[0],
-                    areas[image, stamp[1]],
-                    (low, high, cells, reach),
-                )
-                integral = _look_up(x, at, stamp, frame, table, mix[row, image], slopes)
+    width = lanes_of(lanes)
+    for row in range(rows[0], rows[1]):
+        at, own = row * slots[1] + slots[0], load(mix, row * width, lanes)
+        integral = fill(own, 0)
+        for i in range(np.uint64(x[2][at]), np.uint64(x[2][at + 1])):
+            counts, weight, u, v, (node, next_node, start, stop) = _locate(x, i, frame, lanes)
+            if counts:
+                near, far = load(grid, node, lanes), load(grid, next_node, lanes)
+                along = load(grid, node + width, lanes) - near
+                twist = load(grid, next_node + width, lanes) - far - along
+                first, second = load(grid, start, lanes), load(grid, stop, lanes)
+                by_u, by_v = far - near + twist * v + first * (u - 1), along + second * (v - 1)
+                value = near + by_u * u + by_v * v
                 if slopes is None:
-                    mix[row, image] += integral
+                    integral = integral + value * weight
+                else:
+                    slopes[i, 0] += total((by_u + first * u) * own)
+                    slopes[i, 1] += total((by_v + second * v + twist * u) * own)
+                    slopes[i, 2] += total(value * own)
+        if slopes is None:
+            store(mix, row * width, own + integral)
+
+
+@inlined
+def _add(grid: Array, at: int, value: Any) -> None:
+    store(grid, at, load(grid, at, value) + value)
 
 
 @compiled
-def _own(
+def _deposit(
+    x: Set, slots: Any, rows: Any, frame: Any, grid: Array, lanes: Any, mix: Array
+) -> None:
+    """Add each row's intervals to a grid, weighted by `mix`: the adjoint of `_interpolate`."""
+    width = lanes_of(lanes)
+    for row in range(rows[0], rows[1]):
+        at, own = row * slots[1] + slots[0], load(mix, row * width, lanes)
+        for i in range(np.uint64(x[2][at]), np.uint64(x[2][at + 1])):
+            counts, weight, u, v, (node, next_node, start, stop) = _locate(x, i, frame, lanes)
+            if counts:
+                whole = own * weight
+                far = whole * u
+                near = whole - far
+                _add(grid, node, near * (1 - v))
+                _add(grid, node + width, near * v)
+                _add(grid, next_node, far * (1 - v))
+                _add(grid, next_node + width, far * v)
+                _add(grid, start, far * (u - 1))
+                _add(grid, stop, whole * (v * (v - 1)))
+
+
+@compiled
+def _grids(images: Array, canvas: Any, stamps: Array, areas: Array, grids: Array) -> None:
+    """Fill the grids of some stamps of one layer, with an image in each lane."""
+    for lane in range(len(images)):
+        _sum_areas(images[lane], canvas, stamps[0, 1], areas)
+        for i in range(len(stamps)):
+            _tabulate(images[lane], canvas, stamps[i], areas, lane, grids[i])
+
+
+@compiled
+def _own_slopes(
     x: Set,
     canvas: Any,
-    low: float,
-    high: float,
     rows: Any,
+    frame: Any,
     images: Array,
     areas: Array,
+    grid: Array,
     slopes: Array,
 ) -> None:
-    """Add the slopes of each row on its own image, one layer's table at a time."""
-    slots, _, _, cells, _, _, stamps, reach = canvas
+    """Add the slopes of each row on its own image."""
+    slots, ones = canvas[0], np.ones(rows[1])
     for row in range(rows[0], rows[1]):
         summed = -1
-        for stamp in stamps:
-            at = row * slots + stamp[0]
-            if x[2][at] < x[2][at + 1]:
+        for stamp in canvas[6]:
+            if x[2][row * slots + stamp[0]] < x[2][row * slots + stamp[0] + 1]:
                 if stamp[1] != summed:
                     summed = stamp[1]
                     _sum_areas(images[row], canvas, summed, areas)
-                _look_up(x, at, stamp, (low, high, cells, reach), areas, 1.0, slopes)
+                _tabulate(images[row], canvas, stamp, areas, 0, grid)
+                _interpolate(x, (stamp[0], slots), (row, row + 1), frame, grid, _ONE, ones, slopes)
 
 
-def _room(canvas: Canvas, *leading: int) -> Array:
-    return np.zeros((*leading, canvas.height, canvas.cells + 2 * canvas.reach + 3))
+_ONE, _EIGHT = (0,), (0,) * 8
 
 
-def _with_shared(
-    x: Set, images: Array, canvas: Canvas, limits: Any, mix: Array, slopes: Array | None
-) -> None:
-    areas, plain = _room(canvas, len(images), canvas.layers), tuple(canvas)
-    parts = cut(len(images), shares(PIXEL * areas.size))
-    run(lambda part: _tables(images[slice(*part)], plain, areas[slice(*part)]), parts)
-    cost = BOX * len(x[0]) * len(images) * len(canvas.stamps) / canvas.slots
-    run(
-        lambda rows: _shared(x, plain, *limits, rows, areas, mix, slopes),
-        cut(len(mix), shares(cost)),
-    )
+class _Passes:
+    """The work on images that all rows share: each group of images meets each layer's stamps."""
+
+    def __init__(self, x: Set, canvas: Canvas, low: float, high: float, images: int) -> None:
+        self.x, self.canvas, self.frame = x, canvas, (low, high, canvas.cells)
+        self.rows, self.lanes = (len(x[2]) - 1) // canvas.slots, _ONE if images < 3 else _EIGHT
+        self.groups = [slice(i, i + len(self.lanes)) for i in range(0, images, len(self.lanes))]
+        self.layers = np.split(canvas.stamps, np.flatnonzero(np.diff(canvas.stamps[:, 1])) + 1)
+        #: With one layer the threads share its rows, and with more they share the layers.
+        self.parts = shares(
+            BOX * len(x[0]) + PIXEL * images * canvas.layers * canvas.height * canvas.cells
+        )
+        self.cuts = cut(self.rows, -(-shares(BOX * len(x[0])) // len(self.layers)))
+
+    def in_lanes(self, columns: Array) -> Array:
+        padded = np.zeros((self.rows, len(self.lanes)))
+        padded[:, : columns.shape[1]] = columns
+        return padded
+
+    def look_up(self, images: Array, stamps: Array, mix: Array, slopes: Array | None) -> Array:
+        grids = _grid_room(self.canvas, len(self.lanes), len(stamps))
+        _grids(images, tuple(self.canvas), stamps, _area_room(self.canvas), grids)
+
+        def work(rows: tuple[int, int]) -> None:
+            for stamp, grid in zip(stamps, grids, strict=True):
+                slots = int(stamp[0]), self.canvas.slots
+                _interpolate(self.x, slots, rows, self.frame, grid, self.lanes, mix, slopes)
+
+        run(work, self.cuts)
+        return mix
+
+    def deposit(self, mix: Array, stamp: Array, images: Array) -> None:
+        def work(rows: tuple[int, int]) -> Array:
+            grid, slots = (
+                _grid_room(self.canvas, len(self.lanes)),
+                (int(stamp[0]), self.canvas.slots),
+            )
+            _deposit(self.x, slots, rows, self.frame, grid, self.lanes, mix)
+            return grid
+
+        grid, *others = run(work, cut(self.rows, min(len(self.cuts), torch.get_num_threads())))
+        for other in others:
+            grid += other
+        for lane, image in enumerate(images):
+            _spread(grid, lane, tuple(self.canvas), stamp, image)
+
+
+def _area_room(canvas: Canvas) -> Array:
+    return np.zeros((canvas.height, canvas.cells + 2 * canvas.reach + 3))
+
+
+def _grid_room(canvas: Canvas, lanes: int, *leading: int) -> Array:
+    return np.zeros((*leading, canvas.cells + 3, canvas.cells + 1, lanes))
 
 
 def measure(
@@ -148,10 +332,30 @@ def measure(
     low: float,
     high: float,
 ) -> Tensor:
-    x = as_set(spans, weights, offsets)
-    out = np.zeros(((len(x[2]) - 1) // table[0], len(images)))
-    _with_shared(x, as_array(images), decode(table), (low, high), out, None)
-    return torch.from_numpy(out.astype(x[0].dtype, copy=False))
+    pixels = as_array(images)
+    passes = _Passes(as_set(spans, weights, offsets), decode(table), low, high, len(pixels))
+    out = np.empty((passes.rows, len(pixels)), pixels.dtype)
+    for group in passes.groups:
+
+        def layer(stamps: Array, some: Array = pixels[group]) -> Array:
+            return passes.look_up(some, stamps, np.zeros((passes.rows, len(passes.lanes))), None)
+
+        out[:, group] = sum(run(layer, passes.layers, passes.parts > 1))[:, : len(pixels[group])]
+    return torch.from_numpy(out)
+
+
+def paint_mixed(x: Set, mix: Array, canvas: Canvas, low: float, high: float, out: Array) -> None:
+    """Add the rows' images to each of `out`, weighted by its column of `mix`."""
+    passes = _Passes(x, canvas, low, high, len(out))
+    for group in passes.groups if passes.rows else ():
+
+        def layer(
+            stamps: Array, pull: Array = passes.in_lanes(mix[:, group]), group: slice = group
+        ) -> None:
+            for stamp in stamps:
+                passes.deposit(pull, stamp, out[group])
+
+        run(layer, passes.layers, passes.parts > 1)
 
 
 def paint_slopes(
@@ -164,13 +368,19 @@ def paint_slopes(
     low: float,
     high: float,
 ) -> Tensor:
-    x, canvas = as_set(spans, weights, offsets), decode(table)
-    slopes = np.zeros((len(x[0]), 3))
+    x, canvas, pixels = as_set(spans, weights, offsets), decode(table), as_array(images)
+    slopes, frame = np.zeros((len(x[0]), 3)), (low, high, canvas.cells)
     if mix is None:
-        pixels, plain = as_array(images), tuple(canvas)
-        tasks = cut(len(pixels), shares(PIXEL * pixels.size + BOX * len(slopes)))
-        run(lambda rows: _own(x, plain, low, high, rows, pixels, _room(canvas), slopes), tasks)
+
+        def work(rows: tuple[int, int]) -> None:
+            room = _area_room(canvas), _grid_room(canvas, 1)
+            _own_slopes(x, tuple(canvas), rows, frame, pixels, *room, slopes)
+
+        run(work, cut(len(pixels), shares(PIXEL * pixels.size + BOX * len(slopes))))
     else:
-        factors = as_array(mix).astype(np.float64)
-        _with_shared(x, as_array(images), canvas, (low, high), factors, slopes)
+        passes = _Passes(x, canvas, low, high, len(pixels))
+        for group in passes.groups:
+            pull = passes.in_lanes(as_array(mix)[:, group])
+            for stamps in passes.layers:  # In turn, since two layers may add to one interval.
+                passes.look_up(pixels[group], stamps, pull, slopes)
     return torch.from_numpy(finish_slopes(x, slopes, low, high, canvas.cells / (high - low)))

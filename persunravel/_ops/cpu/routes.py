@@ -13,6 +13,7 @@ from persunravel._ops import links
 from persunravel._ops.cpu import pairs, sweep
 from persunravel._ops.cpu.arrays import Array, Set, as_array, as_set, finish_slopes
 from persunravel._ops.cpu.jit import compiled
+from persunravel._ops.cpu.sorting import Queries, gather, sort_queries
 from persunravel._ops.cpu.threads import cut, run, shares
 from persunravel._ops.links import ALL, PAIRED, SYMMETRIC, Table
 from persunravel._ops.progress import report
@@ -21,10 +22,13 @@ Rows = tuple[int, int]
 
 #: Nanoseconds on one core: for a pair of intervals, per byte of their type; for a link of one
 #: entry; and in a sweep, to sort a query, to serve it, to handle a point, and to start.
-PAIR, ENTRY, SORT, SERVE, POINT, START = 0.011, 0.6, 30.0, 12.0, 45.0, 40_000.0
+PAIR, ENTRY, SORT, SERVE, POINT, START = 0.011, 1.0, 30.0, 12.0, 45.0, 40_000.0
 
 #: The most rows on a side of a block of pairs, and in a block of queries.
-BLOCK, QUERY_ROWS = 256, 1024
+BLOCK, QUERY_ROWS = 128, 1024
+
+#: The most intervals on a side of a block of pairs.
+BLOCK_SIZE = 2**14
 
 _link_rows = functools.lru_cache(256)(links.rows_of)
 
@@ -109,14 +113,14 @@ class _Job:
             x, y = _widened(self.x, self.table[0], rows), _widened(self.y, self.table[1], columns)
             kernel(x, y, self.settings, rows, columns, *rest)
 
-    def queries(self, columns: Rows, slot: int, lanes: Any, weighted: bool) -> sweep.Queries:
-        return sweep.sort_queries(
-            self.y, self.table[1], columns, slot, self.limits, lanes, weighted
-        )
+    def queries(self, columns: Rows, slot: int, lanes: Any, weighted: bool) -> Queries:
+        bits = sweep.BITS[len(lanes)]
+        return sort_queries(self.y, self.table[1], columns, slot, self.limits, bits, weighted)
 
-    def sweep(self, queries: sweep.Queries, slot: int, rows: Rows, lanes: Any, *out: Any) -> None:
-        linked = _linked(self.table)[slot]
-        sweep.sweep(queries, self.x, self.table[0], rows, linked, self.limits, lanes, *out)
+    def sweep(self, queries: Queries, slot: int, rows: Rows, lanes: Any, *out: Any) -> None:
+        chosen, steps = _linked(self.table)[slot]
+        records = gather(self.x, self.table[0], rows, chosen, self.limits, False)
+        sweep.sweep(queries, records, steps, lanes, *out)
 
     def sweep_block(self, tiles: list[Rows], columns: Rows, lanes: Any, write: Any) -> None:
         """Call `write(rows, columns, overlaps)` for each tile of rows."""
@@ -192,21 +196,26 @@ def _query_blocks(count: int, lanes: Any) -> list[Rows]:
     return cut(count, 1, QUERY_ROWS * len(sweep.WIDE) // len(lanes))
 
 
+def _block_rows(x: Set, rows: int, most: int) -> int:
+    """The rows in a block of pairs, whose values should stay in the second cache."""
+    return max(1, min(most, BLOCK_SIZE * rows // max(1, len(x[0]))))
+
+
 def _gram_by_pairs(job: _Job, cost: float, layout: int, out: Array) -> None:
+    flip = len(job.y[0]) > len(job.x[0])  # The side with more intervals fills the lanes better.
+    job = job.flipped() if flip else job
     (n, m), parts = job.shape, shares(cost)
-    # The lanes take the side with fewer intervals, which costs less to pack, if it can fill them.
-    fewer, flip = min((len(job.x[0]) / job.table[0], False), (len(job.y[0]) / job.table[1], True))
-    flip = layout == ALL and flip == (fewer >= 20)
-    if flip:
-        job, n, m = job.flipped(), m, n
-    if parts == 1 and n <= BLOCK and n * m <= BLOCK**2:
+    if parts == 1 and m <= BLOCK:
         job.by_pairs(pairs.block, (0, n), (0, m), layout, flip, out)
         return
+    most = _block_rows(job.y, m, BLOCK)
     if layout == SYMMETRIC:
-        blocks = list(itertools.combinations_with_replacement(cut(n, (parts + 2) // 3, BLOCK), 2))
+        blocks = list(itertools.combinations_with_replacement(cut(n, (parts + 2) // 3, most), 2))
     else:
-        rows = cut(n, -(-parts // m), BLOCK**2 // min(m, BLOCK))
-        columns = cut(m, -(-parts // len(rows)), BLOCK**2 // min(n, BLOCK))
+        columns = cut(m, -(-parts // n), most)
+        rows = cut(
+            n, -(-parts // len(columns)), _block_rows(job.x, n, 4 * BLOCK**2 // min(m, most))
+        )
         blocks = list(itertools.product(rows, columns))
     tick = _ticker(len(blocks))
     run(lambda b: (job.by_pairs(pairs.block, *b, layout, flip, out), tick()), blocks, parts > 1)
@@ -272,7 +281,9 @@ def overlaps(
 
 def _slopes_by_pairs(job: _Job, cost: float, grad: Array, slopes: Array) -> None:
     (n, m), parts, starts = job.shape, shares(cost), job.x[2][:: job.table[0]]
-    rows = cut(n, min(parts, -(-len(slopes) // (BLOCK * job.table[0]))), BLOCK)
+    rows = cut(
+        n, min(parts, -(-len(slopes) // (BLOCK * job.table[0]))), _block_rows(job.x, n, 8 * BLOCK)
+    )
     groups = cut(m, -(-parts // len(rows)))
     # Where x has too few rows for the threads, each group of columns adds to slopes of its own.
     partial = [slopes, *(np.zeros_like(slopes) for _ in groups[1:])]
@@ -280,8 +291,11 @@ def _slopes_by_pairs(job: _Job, cost: float, grad: Array, slopes: Array) -> None
     def work(task: tuple[Rows, int]) -> None:
         own, (first, last) = task[0], groups[task[1]]
         out = partial[task[1]][starts[own[0]] :]
-        blocks = [(first + i, first + j) for i, j in cut(last - first, 1, 8 * BLOCK)]
-        run(lambda b: job.by_pairs(pairs.block_slopes, own, b, False, grad, out), blocks, False)
+        blocks = [
+            (first + i, first + j)
+            for i, j in cut(last - first, 1, _block_rows(job.y, m, 8 * BLOCK))
+        ]
+        run(lambda b: job.by_pairs(pairs.block_slopes, own, b, ALL, grad, out), blocks, False)
 
     run(work, list(itertools.product(rows, range(len(groups)))), parts > 1)
     for other in partial[1:]:
@@ -311,7 +325,9 @@ def overlap_slopes(
             job.x[2][:: table[0]],
         )
         run(
-            lambda r: job.by_pairs(pairs.block_slopes, r, r, True, column, slopes[starts[r[0]] :]),
+            lambda r: job.by_pairs(
+                pairs.block_slopes, r, r, PAIRED, column, slopes[starts[r[0]] :]
+            ),
             short,
         )
         run(

@@ -123,6 +123,20 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start to bring the number at a flat index into the cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        byte, word = ir.IntType(8).as_pointer(), ir.IntType(32)
+        address = _address(context, builder, signature, args, Vector(array.dtype, 1))
+        kind = ir.FunctionType(ir.VoidType(), [byte, word, word, word])
+        call = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(call, [builder.bitcast(address, byte), word(0), word(3), word(1)])
+
+    return types.void(array, index), generate
+
+
+@intrinsic
 def lane(_: Any, vector: Any, index: Any) -> Any:
     """One number of a vector."""
     return vector.dtype(vector, index), lambda _, builder, __, args: builder.extract_element(*args)

@@ -5,22 +5,51 @@ taken, so the running sums are exact: untouched pixels are 0, and none turns neg
 box reaches are never written, and their pages stay as the system zeroed them.
 """
 
-import math
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from persunravel._ops.cpu.arrays import Array, Set, as_array, as_set, read
-from persunravel._ops.cpu.boxes import Position, place, position, sides_of
+from persunravel._ops.cpu.arrays import Array, Set, as_array, as_set, fixed_unit, read
 from persunravel._ops.cpu.jit import compiled, inlined
+from persunravel._ops.cpu.lookup import paint_mixed
 from persunravel._ops.cpu.threads import cut, run, shares
 from persunravel._ops.links import Table
 from persunravel._ops.stamps import decode, image_shape
 
 #: Nanoseconds on one core for a box and for a pixel.
-BOX, PIXEL = 8.0, 0.3
+BOX, PIXEL = 15.0, 0.3
+
+#: A pixel, and the fraction of it that lies before a side.
+Position = tuple[int, float]
+
+
+@inlined
+def _position(value: float, low: float, high: float, cells: int) -> Position:
+    """Where a value lies on the range's grid."""
+    scaled = (value - low) / (high - low) * cells
+    pixel = min(np.int64(scaled), cells - 1)
+    return pixel, scaled - pixel
+
+
+@inlined
+def _sides(stamps: Array, i: int) -> Any:
+    """A stamp's (end, sign, shift) for each side, as numbers that can stay in registers."""
+    return (
+        (stamps[i, 2], stamps[i, 3], stamps[i, 4]),
+        (stamps[i, 5], stamps[i, 6], stamps[i, 7]),
+        (stamps[i, 8], stamps[i, 9], stamps[i, 10]),
+        (stamps[i, 11], stamps[i, 12], stamps[i, 13]),
+    )
+
+
+@inlined
+def _place(side: tuple[int, int, int], start: Position, stop: Position) -> Position:
+    """Where a side lies."""
+    end, sign, shift = side
+    pixel, fraction = stop if end else start
+    return (shift + pixel, fraction) if sign > 0 else (shift - 1 - pixel, 1 - fraction)
 
 
 @inlined
@@ -59,9 +88,9 @@ def _splat(
     for i in range(np.uint64(first), np.uint64(last)):
         a, b, weight = read(x[0], x[1], i, low, high)
         if a < b:
-            start, stop = position(a, low, high, cells), position(b, low, high, cells)
-            x0, x1 = place(sides[0], start, stop), place(sides[1], start, stop)
-            y0, y1 = place(sides[2], start, stop), place(sides[3], start, stop)
+            start, stop = _position(a, low, high, cells), _position(b, low, high, cells)
+            x0, x1 = _place(sides[0], start, stop), _place(sides[1], start, stop)
+            y0, y1 = _place(sides[2], start, stop), _place(sides[3], start, stop)
             across, down, value = _covers(x0, x1), _covers(y0, y1), weight * scale
             upper, inner = _levels(value * down[0], across), _levels(value * down[1], across)
             lower = _levels(value * down[2], across)
@@ -76,74 +105,64 @@ def _splat(
 
 
 @inlined
-def _integrate(differences: Array, sums: Array) -> None:
-    """Add the running sum of a row of differences to the columns' sums, and clear it."""
-    running = 0
-    for j in range(len(sums)):
-        running += differences[j]
-        differences[j] = 0
-        sums[j] += running
-    differences[-1] = differences[-2] = 0
+def _integrate(grid: Array, row: int, first: int, sums: Array, shift: int) -> None:
+    """Add the running sum of a row of differences to the columns' sums, and clear the row."""
+    running, y, width = 0, np.uint64(row), np.uint64(grid.shape[1] - 2)
+    for j in range(np.uint64(first), width):
+        running += grid[y, j]
+        grid[y, j] = 0
+        sums[j + np.uint64(shift)] += running
+    grid[y, -1] = grid[y, -2] = 0
 
 
 @inlined
-def _write(sums: Array, unit: float, rim: float, pixels: Array) -> None:
-    for j in range(len(sums)):
-        pixels[j] = sums[j] * unit
-    pixels[0] *= rim
-    pixels[len(sums) - 1] *= rim
+def _write(
+    sums: Array, first: int, cells: int, unit: float, rim: float, out: Array, at: Any
+) -> None:
+    row, layer, y, padding = at
+    for j in range(np.uint64(cells + 1)):
+        out[row, layer, y, j + np.uint64(padding)] = sums[j + np.uint64(first)] * unit
+    out[row, layer, y, padding] *= rim
+    out[row, layer, y, padding + cells] *= rim
 
 
 @inlined
-def _mass(x: Set, slots: int, rows: Any, factors: Array) -> float:
-    """A bound on every pixel of the weighted sum of some rows."""
-    spans, weights, offsets = x
+def _mass(x: Set, first: int, last: int) -> float:
+    """A bound on every pixel that some intervals paint."""
+    spans, weights, _ = x
     mass = 0.0
-    for row in range(rows[0], rows[1]):
-        first, last = offsets[row * slots], offsets[(row + 1) * slots]
-        own = 0.0
-        for i in range(np.uint64(first), np.uint64(last)):
-            own += (abs(weights[i]) if len(weights) else 1.0) * (spans[i, 0] < spans[i, 1])
-        mass += own * abs(factors[row - rows[0]])
+    for i in range(np.uint64(first), np.uint64(last)):
+        mass += (abs(weights[i]) if len(weights) else 1.0) * (spans[i, 0] < spans[i, 1])
     return mass
 
 
 @compiled
 def _paint(
-    x: Set, canvas: Any, low: float, high: float, rows: Any, mix: Array, budget: int, out: Array
+    x: Set, canvas: Any, low: float, high: float, rows: Any, budget: int, out: Array
 ) -> None:
-    """Paint each of `rows` on its own image, or with factors `mix`, all on the first."""
+    """Paint each of `rows` on its image, in bands of as many pixel rows as the budget holds."""
     slots, _, height, cells, padding, rims, stamps, reach = canvas
-    width = reach + cells + 1
+    width, frame, offsets = reach + cells + 1, (low, high, cells, reach), x[2]
     grid = np.zeros((max(1, min(height, budget // (8 * width + 16) - 1)), width + 2), np.int64)
     sums = np.zeros(height + width, np.int64)
-    factors, group = (mix, len(mix)) if len(mix) else (np.ones(1), 1)
-    for first in range(rows[0], rows[1], group):
-        mass = _mass(x, slots, (first, first + group), factors)
-        if not mass < np.inf:  # Only a gradient can be, and its NaN must show.
-            out[first - rows[0]] = np.nan
-            continue
-        exponent = max(math.frexp(mass)[1] - 62, -1022)
-        unit, scale, begin = math.ldexp(1.0, exponent), math.ldexp(1.0, -exponent), 0
+    for row in range(rows[0], rows[1]):
+        unit = fixed_unit(_mass(x, offsets[row * slots], offsets[(row + 1) * slots]))
+        begin = 0
         while begin < len(stamps):
             layer, end = stamps[begin, 1], begin
             while end < len(stamps) and stamps[end, 1] == layer:
                 end += 1
-            image = out[first - rows[0], layer]
             for top in range(0, height, len(grid)):
                 highest, lowest, leftmost = height, -1, 0
-                for stamp in stamps[begin:end]:
-                    for row in range(first, first + group):
-                        at, factor = row * slots + stamp[0], factors[row - first] * scale
-                        if factor != 0:
-                            frame, sides = (low, high, cells, reach), sides_of(stamp)
-                            box = _splat(x, x[2][at], x[2][at + 1], sides, factor, frame, top, grid)
-                            highest, lowest = min(highest, box[0]), max(lowest, box[1])
-                            leftmost = min(leftmost, box[2])
+                for i in range(begin, end):
+                    at, sides = row * slots + stamps[i, 0], _sides(stamps, i)
+                    box = _splat(x, offsets[at], offsets[at + 1], sides, 1 / unit, frame, top, grid)
+                    highest, lowest = min(highest, box[0]), max(lowest, box[1])
+                    leftmost = min(leftmost, box[2])
                 for y in range(max(highest, top), min(lowest + 1, top + len(grid))):
-                    columns, skip = sums[height - y :][:width], reach + leftmost
-                    _integrate(grid[y - top, skip:], columns[skip:])
-                    _write(columns[reach:], unit, rims[layer], image[y, padding:])
+                    _integrate(grid, y - top, reach + leftmost, sums, height - y)
+                    pixels = (row, layer, y, padding)
+                    _write(sums, height - y + reach, cells, unit, rims[layer], out, pixels)
             sums[:], begin = 0, end
 
 
@@ -157,27 +176,15 @@ def paint(
     high: float,
     budget: int,
 ) -> Tensor:
-    x, canvas, shape = as_set(spans, weights, offsets), tuple(decode(table)), image_shape(table)
-    rows = (len(x[2]) - 1) // table[0]
-    boxes = BOX * len(x[0]) * len(decode(table).stamps) / table[0]
+    x, canvas = as_set(spans, weights, offsets), decode(table)
+    count = (len(x[2]) - 1) // canvas.slots if mix is None else mix.shape[1]
+    out = np.zeros((count, *image_shape(table)), x[0].dtype)
     if mix is None:
-        out = np.zeros((rows, *shape), x[0].dtype)
-        tasks = cut(rows, shares(boxes + PIXEL * out.size))
+        tasks = cut(
+            count, shares(BOX * len(x[0]) * len(canvas.stamps) / canvas.slots + PIXEL * out.size)
+        )
         budget //= max(1, min(len(tasks), torch.get_num_threads()))
-        run(lambda r: _paint(x, canvas, low, high, r, np.empty(0), budget, out[r[0] :]), tasks)
-        return torch.from_numpy(out)
-    factors = np.ascontiguousarray(as_array(mix).T, np.float64)
-    # With fewer outputs than threads, each group of rows is painted apart, and they are added.
-    threads = min(shares(boxes * len(factors)), torch.get_num_threads())
-    groups = cut(
-        rows, threads // math.gcd(threads, len(factors)) if len(factors) < 4 * threads else 1
-    )
-    parts = np.zeros((max(1, len(groups)), len(factors), *shape), x[0].dtype)
-
-    def work(task: tuple[int, int]) -> None:
-        group, image = task
-        own = factors[image, slice(*groups[group])]
-        _paint(x, canvas, low, high, groups[group], own, budget // threads, parts[group, image:])
-
-    run(work, list(np.ndindex(len(groups), len(factors))), threads > 1)
-    return torch.from_numpy(parts.sum(0) if len(parts) > 1 else parts[0])
+        run(lambda rows: _paint(x, tuple(canvas), low, high, rows, budget, out), tasks)
+    else:
+        paint_mixed(x, as_array(mix), canvas, low, high, out)
+    return torch.from_numpy(out)
