@@ -51,8 +51,8 @@ def compiled_dense() -> Callable[[Dense, Dense], Tensor]:
     return torch.compile(_dense_gram, dynamic=False, fullgraph=True)
 
 
-def _batched(items: Iterable[Any], n: int) -> Iterator[tuple[Any, ...]]:
-    remaining = iter(items)
+def _batched(iterable: Iterable[Any], n: int) -> Iterator[tuple[Any, ...]]:
+    remaining = iter(iterable)
     return iter(lambda: tuple(itertools.islice(remaining, n)), ())
 
 
