@@ -37,9 +37,8 @@ def _chunks(x: Set, y: Set, table: Table, paired: bool) -> Iterator[areas.Meetin
     device, places, rows = x.spans.device, x.places(), y.rows(table[1])
     partners = constant(device, _partners, table)
     if max(len(x.spans), len(y.spans)) <= FEW:
-        yield areas.Meeting(
-            x, places, None, y, None, constant(device, np.array, (0, rows - 1)), partners
-        )
+        bounds = constant(device, np.array, (0, rows - 1))
+        yield areas.Meeting(x, places, None, y, None, bounds, partners)
         return
     order = None
     if not paired and rows >= WARP:  # Close intervals take close paths through all these trees.
@@ -51,9 +50,8 @@ def _chunks(x: Set, y: Set, table: Table, paired: bool) -> Iterator[areas.Meetin
         spans = y.spans[start : start + CHUNK]
         weights = None if y.weights is None else y.weights[start : start + CHUNK]
         chunk = Set(spans, weights, (y.offsets - start).clamp(0, len(spans)).int(), y.limits)
-        yield areas.Meeting(
-            x, places, order, chunk, dominance.grow(chunk), cuts[i : i + 2].clone(), partners
-        )
+        bounds = cuts[i : i + 2].clone()  # Triton would compile anew for another alignment.
+        yield areas.Meeting(x, places, order, chunk, dominance.grow(chunk), bounds, partners)
 
 
 def _queries(x: Set, y: Set, y_slots: int) -> int:
@@ -83,6 +81,7 @@ def overlaps(
     if layout == ALL and _queries(y, x, table[0]) < _queries(x, y, table[1]):
         x, y, table, strides = y, x, transpose(table), strides[::-1]
 
+    # A warp shares an entry unless the rows are short and many. Few entries are cut into parts.
     rows, entries, chunks = x.rows(table[0]), math.prod(shape), triton.cdiv(len(y.spans), CHUNK)
     team = 1 if entries * WARP > BUSY and len(x.spans) < rows * WARP // 2 else WARP
     parts = max(1, min(BUSY // (entries * team), triton.cdiv(len(x.spans), team)))
