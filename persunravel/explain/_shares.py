@@ -1,8 +1,9 @@
 """Each bar's share of a decision value."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -75,7 +76,12 @@ class Shares:
         return totals.view(len(self.diagrams), *sizes, *self.bias.shape)
 
 
-def bar_shares(model: Callable[[Diagrams], Tensor], x: Intervals) -> Shares:
+def module_of(model: Any) -> Any:
+    """A linear estimator's torch module, and anything else as it is."""
+    return model.to_torch() if hasattr(model, "to_torch") else model
+
+
+def bar_shares(model: Any, x: Intervals) -> Shares:
     """Split a linear model's decision values exactly among the bars.
 
     A bar's share is its weight times the integral of the model's weight over its rectangle, so
@@ -88,7 +94,8 @@ def bar_shares(model: Callable[[Diagrams], Tensor], x: Intervals) -> Shares:
 
     Args:
         model: From `Diagrams` to (samples, [outputs]): a `HilbertDual`, a `HilbertLinear`, a strip
-            classifier of `persunravel.training`, or one of them after a `Rescale`.
+            classifier of `persunravel.training`, or one of them after a `Rescale`. Or a fitted
+            linear estimator, which stands for its `to_torch()`.
         x: Diagrams as the model takes them. For `Shares.on_data` they need generators.
 
     Example:
@@ -99,6 +106,12 @@ def bar_shares(model: Callable[[Diagrams], Tensor], x: Intervals) -> Shares:
         >>> shares.values, shares.bias, shares.decisions()
         (tensor([3., 4.]), tensor(-5.), tensor([2.]))
     """
+    model = module_of(model)
+    if not callable(model):
+        raise TypeError(
+            f"A {type(model).__name__} has no weight on the strip to explain it by. Use "
+            'HilbertLogisticRegression, HilbertSVC(kernel="linear") or a torch module.'
+        )
     x = (x if isinstance(x, Diagrams) else Diagrams.from_padded(x)).detach()
     if len(x) == 0:
         raise ValueError("There is nothing to explain. Pass at least one sample.")

@@ -4,9 +4,20 @@ Each function draws on `ax=`, or on a new figure, and returns the axes. None cal
 may need gradients and lie on any device.
 """
 
+from persunravel.plot._classifier import decision, probabilities
 from persunravel.plot._cloud import cloud
 from persunravel.plot._diagram import diagram, unravelled
 from persunravel.plot._shares import bar_shares, cloud_shares, image_shares
 from persunravel.plot._strip import strip
 
-__all__ = ["bar_shares", "cloud", "cloud_shares", "diagram", "image_shares", "strip", "unravelled"]
+__all__ = [
+    "bar_shares",
+    "cloud",
+    "cloud_shares",
+    "decision",
+    "diagram",
+    "image_shares",
+    "probabilities",
+    "strip",
+    "unravelled",
+]

@@ -10,7 +10,6 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
-from matplotlib.lines import Line2D
 from numpy.typing import NDArray
 
 from persunravel.diagrams.checks import check_count
@@ -54,11 +53,6 @@ def colour_bar(ax: Axes, colours: ScalarMappable, label: str, span: Range = (0, 
     place = ax.inset_axes((1 + gap, span[0], 0.035, span[1] - span[0]))
     ax.figure.colorbar(colours, cax=place).set_label(label, **VERBATIM)
     place.tick_params(labelsize="small")
-
-
-def key(marker: str, colour: str, **style: Any) -> Line2D:
-    """A lone marker, for a legend."""
-    return Line2D([], [], marker=marker, color=colour, linestyle="", **style)
 
 
 def legend(ax: Axes, names: Mapping[Artist, str], **style: Any) -> None:

@@ -6,13 +6,14 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
+from matplotlib.lines import Line2D
 from numpy.typing import NDArray
 
 from persunravel.diagrams import Diagrams
 from persunravel.functional import Intervals
 from persunravel.functional._batch import Range, check_range
 from persunravel.nn import Rescale
-from persunravel.plot._canvas import GUIDE, Floats, axes, key, legend, on_host, one_each, pick
+from persunravel.plot._canvas import GUIDE, Floats, axes, legend, on_host, one_each, pick
 from persunravel.plot._frame import Frame
 
 _MARKERS = "o^sDvP"
@@ -125,7 +126,7 @@ def _scatter(
         names = one_each("labels", labels, len(x)).tolist()
         order = {name: i for i, name in enumerate(dict.fromkeys(names))}
         hues = np.array([order[name] for name in names], np.intp)[samples]
-        keys = {key("o", f"C{i}"): str(name) for name, i in order.items()}
+        keys = {_key("o", f"C{i}"): str(name) for name, i in order.items()}
     palette = to_rgba_array([f"C{i}" for i in range(_COLOURS)])
     weights = np.abs(on_host(x.weights_or_ones()))
     full = np.clip(400 / np.sqrt(1 + shown.sum()), 5, 36)  # A crowd gets smaller markers.
@@ -135,6 +136,10 @@ def _scatter(
         colours = palette[hues[rows] % _COLOURS]
         across, up = points[rows].T
         ax.scatter(across, up, areas[rows], colours, marker=marker, alpha=0.7, linewidths=0)
-        keys[key(marker, f"C{degree}" if labels is None else GUIDE)] = f"degree {degree}"
+        keys[_key(marker, f"C{degree}" if labels is None else GUIDE)] = f"degree {degree}"
     if keys:
         legend(ax, keys, **place)
+
+
+def _key(marker: str, colour: str) -> Line2D:
+    return Line2D([], [], marker=marker, color=colour, linestyle="")

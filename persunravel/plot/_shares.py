@@ -37,9 +37,9 @@ def bar_shares(
 
     Args:
         shares: From `explain.bar_shares`.
-        weight: As for `strip`, like `padding`; for a `HilbertDual`, its `to_linear(...)`.
+        weight: The model that was explained, or its weight. As for `strip`, like `padding`.
         sample: Which sample to draw, if there are several; likewise `output` and `channel`.
-        rescale: As for `unravelled`, like `range_intervals`.
+        rescale: By default the model's own. As for `unravelled`, like `range_intervals`.
         limit: The share with the deepest colour, by default the greatest in size.
         outlined: So many bars, those of the greatest shares, show their rectangles.
 
@@ -54,8 +54,10 @@ def bar_shares(
     x = one.diagrams
     shown = drawn(x, channel)
     values, degrees = on_host(one.values)[shown], places(x)[2][shown]
-    plane = None if weight is None else Plane.of(weight, output, channel, padding)
-    ranges = (x.range_intervals, range_intervals, None if plane is None else plane.range_intervals)
+    plane, ranges = None, [x.range_intervals, range_intervals]
+    if weight is not None:
+        plane = Plane.of(weight, output, channel, padding)
+        ranges, rescale = [*ranges, plane.range_intervals], rescale or plane.rescale
     frame = Frame.of(*ranges, rescale=rescale, channel=channel)
     points = frame.points(x)[shown]
     # A bar's rectangle runs from the triangle of its degree into the next.

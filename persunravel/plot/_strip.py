@@ -11,13 +11,16 @@ from numpy.typing import NDArray
 
 from persunravel import functional
 from persunravel.diagrams.checks import check_count
+from persunravel.explain._shares import module_of
 from persunravel.functional._batch import Range
-from persunravel.nn import HilbertLinear, Rescale, StripAffineFunctional
+from persunravel.nn import HilbertBitmap, HilbertDual, HilbertLinear, Rescale, StripAffineFunctional
 from persunravel.plot._canvas import DIVERGING, Floats, axes, centred, colour_bar, on_host, pick
 from persunravel.plot._frame import Frame
 
 #: A triangle counts as empty if it stays below this fraction of the greatest value.
 _FAINT = 0.01
+#: The resolution at which an SVM's exact normal is drawn.
+_DUAL_COLUMNS = 200
 
 
 def strip(
@@ -40,12 +43,15 @@ def strip(
     for each square that they cross.
 
     Args:
-        weight: A `HilbertLinear`, a `StripAffineFunctional`, or (rows, columns) values on plane 0.
-        rescale: The map that the diagrams went through. The ticks get the units from before it.
-        output: Which of a layer's outputs to draw, if it has several; likewise `channel`.
-        padding: That of the bitmaps, like `range_intervals`. A `HilbertLinear` knows both.
+        weight: (rows, columns) values on plane 0; a `HilbertLinear`, `HilbertDual` or
+            `StripAffineFunctional`; or a module or fitted linear estimator that holds one.
+        rescale: The map that the diagrams went through, by default the model's own. The ticks get
+            the units from before it.
+        output: Which of a model's outputs to draw, if it has several; likewise `channel`.
+        padding: That of the bitmaps, like `range_intervals`. A model that takes diagrams
+            knows both.
         limit: The value with the deepest colour, by default the greatest in size.
-        label: The colour bar's, by default "weight" for a layer.
+        label: The colour bar's, by default "weight" for a model.
         crop: Leave out the empty triangles at both ends.
 
     Example:
@@ -55,6 +61,7 @@ def strip(
         ['degree 0', 'degree 1']
     """
     plane = Plane.of(weight, output, channel, padding)
+    rescale = rescale or plane.rescale
     frame = Frame.of(plane.range_intervals, range_intervals, rescale=rescale, channel=channel)
     image = plane.draw(ax, frame, plane.degrees(_FAINT if crop else 0), limit)
     colour_bar(image.axes, image, plane.name if label is None else label)
@@ -70,23 +77,37 @@ class Plane:
     triangles: NDArray[np.int64]
     padding: int
     range_intervals: Range | None
+    rescale: Rescale | None
     name: str
 
     @staticmethod
     def of(weight: Any, output: int | None, channel: int | None, padding: int) -> "Plane":
-        degrees, limits, name = None, None, ""
-        if isinstance(weight, HilbertLinear):
-            padding, degrees, limits = weight.padding, weight.degrees, weight.range_intervals
-        if isinstance(weight, HilbertLinear | StripAffineFunctional):
-            planes = weight.weight.reshape(-1, weight.channels or 1, *weight.weight.shape[-2:])
-            planes = planes[pick("output", output, len(planes))]
-            weight, name = planes[pick("channel", channel, len(planes))], "weight"
+        model = module_of(weight)
+        layers = list(model.modules()) if isinstance(model, torch.nn.Module) else []
+        degrees, limits, rescale, name = None, None, None, ""
+        for layer in layers:
+            if isinstance(layer, Rescale):
+                rescale = layer
+            if isinstance(layer, HilbertDual):
+                layer = layer.to_linear(pixel_columns=_DUAL_COLUMNS)
+            if isinstance(layer, HilbertLinear | HilbertBitmap):
+                padding, degrees, limits = layer.padding, layer.degrees, layer.range_intervals
+            if isinstance(layer, HilbertLinear | StripAffineFunctional):
+                planes = layer.weight.reshape(-1, layer.channels or 1, *layer.weight.shape[-2:])
+                planes = planes[pick("output", output, len(planes))]
+                weight, name = planes[pick("channel", channel, len(planes))], "weight"
+                break
+        if not name and not isinstance(weight, torch.Tensor | np.ndarray | list):
+            raise TypeError(
+                f"A {type(weight).__name__} has no weight on the strip. Pass a linear model, or one "
+                "plane of shape (rows, columns)."
+            )
         values = on_host(weight)
         size, most = _grid(values.shape, padding)
         triangles = functional.triangle_degrees(
             pixel_columns=size, degrees=degrees or most, padding=padding
         )
-        return Plane(values, triangles.numpy(force=True), padding, limits, name)
+        return Plane(values, triangles.numpy(force=True), padding, limits, rescale, name)
 
     def degrees(self, faint: float = _FAINT) -> set[int]:
         """The triangles that reach the fraction `faint` of the greatest value."""

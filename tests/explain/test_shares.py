@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from sklearn.svm import SVC
 
 from persunravel import Diagrams, functional
+from persunravel.estimators import HilbertLogisticRegression, HilbertSVC, LandmarkClassifier
 from persunravel.explain import Shares, bar_shares
 from persunravel.nn import HilbertBitmap, HilbertDual, HilbertGram, HilbertLinear, Rescale
 from persunravel.persistence import (
@@ -45,6 +46,22 @@ def test_an_svms_shares_add_up_to_scikit_learns_values(classes):
     svm.fit(gram(x), torch.arange(12) % classes)
     shares = bar_shares(HilbertDual.from_svm(svm, x, kernel=gram), x)
     torch.testing.assert_close(shares.decisions().numpy(), svm.decision_function(gram(x)))
+
+
+@pytest.mark.parametrize(
+    ("estimator", "classes"),
+    [
+        (HilbertLogisticRegression(pixel_columns=6, energy=0.1), 4),
+        (HilbertLogisticRegression(pixel_columns=6, energy=0.1, sqrt=True), 2),
+        (HilbertSVC(kernel="linear", pixel_columns=None), 2),
+        (HilbertSVC(kernel="linear", pixel_columns=6, sqrt=True, balance=True, whiten=2), 2),
+    ],
+)
+def test_an_estimators_shares_add_up_to_its_decision_function(estimator, classes):
+    x = random_diagrams(0, samples=12, channels=2, kind="tied")
+    estimator.fit(x, torch.arange(12) % classes)
+    decisions = bar_shares(estimator, x).decisions()
+    torch.testing.assert_close(decisions.numpy(), estimator.decision_function(x))
 
 
 def test_under_a_square_root_bars_split_the_pixels_that_they_have_in_common():
@@ -116,6 +133,8 @@ def test_bad_input_is_explained():
     model = linear(x)
     with pytest.raises(ValueError, match="not linear"):
         bar_shares(torch.nn.Sequential(model, torch.nn.Sigmoid()), x)
+    with pytest.raises(TypeError, match="no weight on the strip"):
+        bar_shares(LandmarkClassifier(), x)
     with pytest.raises(ValueError, match="whole model"):
         bar_shares(HilbertBitmap(pixel_columns=4, range_intervals=RANGE), x)
     with pytest.raises(ValueError, match="at least one sample"):

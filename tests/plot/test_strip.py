@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from persunravel import Diagrams, plot
+from persunravel.estimators import HilbertLogisticRegression, HilbertSVC
 from persunravel.nn import HilbertBitmap, HilbertLinear, Rescale, StripAffineFunctional, Unravel
 
 LIMITS = (-1.0, 3.0)
@@ -72,6 +73,25 @@ def test_a_layers_output_and_channel_are_chosen_by_name():
             plot.strip(layer, channel=0)
         with pytest.raises(ValueError, match="from 0 to 1"):
             plot.strip(layer, output=0, channel=2)
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        HilbertLogisticRegression(pixel_columns=6, energy=0.1, sqrt=True),
+        HilbertSVC(kernel="linear", pixel_columns=None),
+    ],
+)
+def test_an_estimator_brings_its_own_units(estimator):
+    x = Diagrams.from_arrays([[[(100, death)]] for death in (200, 300, 800, 900)])
+    ax = plot.strip(estimator.fit(x, [0, 0, 1, 1]))
+    assert "400" in [label.get_text() for label in ax.get_yticklabels()]
+    assert names(ax) == ["degree 0", "degree 1"]
+
+
+def test_a_model_without_a_strip_is_refused():
+    with pytest.raises(TypeError, match="no weight on the strip"):
+        plot.strip(torch.nn.Linear(2, 2))
 
 
 @pytest.mark.parametrize(
