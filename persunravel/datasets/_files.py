@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from persunravel.diagrams.text import ENCODING, FilePath, read_lines
@@ -45,18 +44,20 @@ def read_tu(path: FilePath) -> GraphSet:
                 f"{path} has no file NAME_{part}.txt. Pass a TU data set's zip or folder."
             )
         name, text = texts[part]
+        if not text.strip():
+            raise ValueError(f"{path}, {name}: the file is empty.")
         try:
-            values: NDArray[Any] = np.empty((0, columns or 1), dtype)
-            if text.strip():
-                values = np.loadtxt(text.replace(",", " ").splitlines(), dtype, ndmin=2)
+            values = np.loadtxt(re.sub('[,;"]', " ", text).splitlines(), ndmin=2)
         except ValueError as error:
             raise ValueError(f"{path}, {name}: {error}") from None
+        if dtype is np.int64 and (odd := ~np.isfinite(values) | (values != values.round())).any():
+            raise ValueError(f"{path}, {name}: expected integers, but found {values[odd][0]}.")
         wanted = (len(values) if rows is None else rows, columns or values.shape[1])
         if values.shape != wanted:
             raise ValueError(
                 f"{path}, {name}: expected {wanted} numbers, but found {values.shape}."
             )
-        return values
+        return values.astype(dtype)
 
     batch = table("graph_indicator", np.int64, columns=1)[:, 0] - 1
     if (np.diff(batch, prepend=0) < 0).any():
@@ -118,7 +119,8 @@ def read_ucr(path: FilePath, *, encoding: str = ENCODING) -> tuple[Tensor | list
     separator = next((mark for mark in "\t;," if mark in lines[0].text.strip()), None)
     width = None
     for line in lines:
-        label, *values = map(line.parse, line.text.strip().rstrip(",;").split(separator))
+        cells = line.text.replace('"', "").strip().rstrip(",;").split(separator)
+        label, *values = map(line.parse, cells)
         if label % 1 != 0 or abs(label) > 2**53:
             raise line.error(f"a line must start with an integer label, but starts with {label}.")
         if not values or len(values) != (width := width or len(values)):

@@ -170,6 +170,16 @@ class Diagrams:
         return cls._adopt(_tables.from_torch_topological(output), degrees)
 
     @classmethod
+    def from_checked(
+        cls, bars: Tensor, sizes: Sizes, extent: tuple[float, float], generators: Tensor | None
+    ) -> Diagrams:
+        """Wrap bars that the caller knows to be valid and within `extent`, with no check or copy."""
+        wrapped = object.__new__(cls)
+        wrapped._set(bars, None, generators, sizes)
+        wrapped._extent, wrapped.range_intervals = extent, None
+        return wrapped
+
+    @classmethod
     def _adopt(cls, packed: tuple[Tensor, Sizes], degrees: int | None) -> Diagrams:
         return cls(packed[0], with_degrees(packed[1], degrees))
 

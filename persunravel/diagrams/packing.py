@@ -16,7 +16,10 @@ Sizes = NDArray[np.int64]
 
 def as_tensor(array: Any) -> Tensor:
     """Return a tensor as it is, and a copy of anything else: it may be read-only or reversed."""
-    return array if isinstance(array, Tensor) else torch.from_numpy(np.array(array, order="C"))
+    if isinstance(array, Tensor):
+        return array
+    array = np.asarray(array)
+    return torch.from_numpy(array.astype(array.dtype.newbyteorder("="), order="C"))
 
 
 def float_type(tensor: Tensor) -> torch.dtype:

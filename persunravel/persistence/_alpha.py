@@ -1,12 +1,12 @@
 """Alpha persistence of point clouds."""
 
+import math
 from itertools import chain
 from typing import Any
 
 import gudhi
 import numpy as np
 import torch
-from scipy.special import factorial
 from torch import Tensor
 
 from persunravel.diagrams import Diagrams
@@ -17,6 +17,7 @@ from persunravel.persistence._layer import Persistence
 from persunravel.persistence._workers import Cost, check_fits
 
 _SECONDS_A_SIMPLEX, _BYTES_A_SIMPLEX = 5e-7, 150
+_MAX_DIMENSION = 12
 
 
 class AlphaPersistence(Persistence):
@@ -65,9 +66,14 @@ class AlphaPersistence(Persistence):
 
 def _cost(lengths: Array, dimension: int) -> Cost:
     """The Delaunay complex of n scattered points has about n · (dimension + 1)! simplices."""
-    simplices = np.minimum(
-        lengths * factorial(min(dimension, 99) + 1), 2.0 ** lengths.clip(max=999)
-    )
+    if dimension > _MAX_DIMENSION:
+        raise ValueError(
+            f"Alpha complexes are limited to dimension {_MAX_DIMENSION}, but the points have "
+            f"{dimension} coordinates. Use RipsPersistence or, if the clouds are (dimension, "
+            "points), transpose them."
+        )
+    scattered = lengths * float(math.factorial(dimension + 1))
+    simplices = np.minimum(scattered, 2.0 ** lengths.clip(max=999))
     memory = check_fits(
         simplices * _BYTES_A_SIMPLEX,
         lambda i: (

@@ -51,3 +51,8 @@ class Found(NamedTuple):
         sizes = np.bincount(np.arange(len(sizes)).repeat(sizes)[kept], minlength=len(sizes))
         generators = None if generators is None else generators.compress(kept, 0)
         return Found(bars.compress(kept, 0), sizes, generators)
+
+    def extent(self) -> tuple[float, float]:
+        """The least and the greatest finite endpoint, or (∞, −∞)."""
+        finite = self.bars[np.isfinite(self.bars)]
+        return float(finite.min(initial=np.inf)), float(finite.max(initial=-np.inf))

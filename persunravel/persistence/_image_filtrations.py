@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -34,11 +35,23 @@ class _Sweep(Configured):
         images = images.unsqueeze(-3)
         # A NaN stays, for the persistence layer to report.
         outside = torch.where(images.isnan(), math.nan, self.background).to(values.dtype)
-        return torch.where(images > threshold, values, outside)
+        return torch.where(images > threshold, values, outside, out=_reusable(shape, values))
 
     def _values(self, rows: Tensor, columns: Tensor) -> Tensor:
         """The (channels, height, width) values of the pixels in `rows` (height, 1) and `columns`."""
         raise NotImplementedError
+
+
+def _reusable(shape: tuple[int, ...], like: Tensor) -> Tensor:
+    """An empty tensor whose memory the next batch can use again.
+
+    torch asks for aligned blocks, which glibc does not fit into freed ones of the same size. So a
+    loop that keeps small diagrams from large images would grow by a batch at a time.
+    """
+    if not like.is_cpu or 0 in shape:
+        return like.new_empty(shape)
+    raw = np.empty(math.prod(shape) * like.itemsize, np.uint8)
+    return torch.from_numpy(raw).view(like.dtype).view(shape)
 
 
 class HeightFiltration(_Sweep):

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from persunravel.diagrams import Diagrams
-from persunravel.diagrams.checks import check_count, check_degrees
+from persunravel.diagrams.checks import FAR, check_count, check_degrees
 from persunravel.diagrams.packing import float_type
 from persunravel.persistence._batch import working_type
 from persunravel.persistence._found import Found
@@ -19,9 +19,21 @@ from persunravel.persistence._workers import Cost, Items, map_chunks
 #: A function of each bar's item, (n,), and of its generators, (n, 2, g).
 OfGenerators = Callable[[Tensor, Tensor], Tensor]
 
+#: Bars and their extent, which the workers find while the bars are in their caches.
+Measured = tuple[Found, tuple[float, float]]
+
 
 class Configured(nn.Module):
-    """A module that keeps each argument of its constructor under the same name, and shows them."""
+    """A module that keeps each argument of its constructor under the same name, and shows them.
+
+    It works on the host, so a compiled model runs it as it stands.
+    """
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        call = super().__call__  # As a decorator, `disable` would load the compiler at import.
+        if torch.compiler.is_compiling():
+            call = torch.compiler.disable(call)
+        return call(*args, **kwargs)
 
     def extra_repr(self) -> str:
         names = inspect.signature(type(self)).parameters
@@ -68,7 +80,7 @@ class Persistence(Configured):
         find = partial(find, degrees=degrees, paired=tracked or self.generators)
         work = partial(_rounded, find, working_type(data))
         label = type(self).__name__ if self.progress else None
-        found = Found.join(map_chunks(work, items, cost, label))
+        found, (low, high) = _joined(map_chunks(work, items, cost, label))
         bars = torch.from_numpy(found.bars).to(data.device, dtype)
         generators = None
         if found.generators is not None:
@@ -81,8 +93,17 @@ class Persistence(Configured):
             if self.generators and rename is not None:
                 generators = rename(owners, generators)
         sizes = found.sizes.reshape(-1, *slots)
-        return Diagrams(bars, sizes, generators=generators if self.generators else None)
+        generators = generators if self.generators else None
+        if dtype.itemsize < 4 or max(-low, high) >= FAR:  # The endpoints are not final yet.
+            return Diagrams(bars, sizes, generators=generators)
+        return Diagrams.from_checked(bars, sizes, (low, high), generators)
 
 
-def _rounded(find: Callable[..., Found], dtype: type, chunk: Any) -> Found:
-    return find(chunk, dtype=dtype).rounded(dtype)
+def _rounded(find: Callable[..., Found], dtype: type, chunk: Any) -> Measured:
+    found = find(chunk, dtype=dtype).rounded(dtype)
+    return found, found.extent()
+
+
+def _joined(parts: list[Measured]) -> Measured:
+    lows, highs = zip(*(extent for _, extent in parts), strict=True)
+    return Found.join(found for found, _ in parts), (min(lows), max(highs))

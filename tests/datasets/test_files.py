@@ -7,7 +7,7 @@ from persunravel import datasets
 TU = {
     "A": "2, 1\n1, 2\n1, 2\n3, 4\n",
     "graph_indicator": "1\n1\n2\n2\n2\n",
-    "graph_labels": "1\n-1\n",
+    "graph_labels": "1.0e+00\n-1\n",
     "node_attributes": "  0.5, 1\n" * 5,
 }
 
@@ -40,6 +40,8 @@ def test_tu_graphs_zipped_or_not(tmp_path):
         ({"A": "1, 2\n2,"}, r"MY_SET_A\.txt"),
         ({"graph_indicator": "0\n0\n1\n1\n1\n"}, "counting from 1"),
         ({"graph_labels": "1\n"}, r"graph_labels\.txt: expected \(2, 1\)"),
+        ({"A": ""}, "is empty"),
+        ({"graph_labels": "0.5\n1\n"}, "expected integers"),
         ({"other_A": ""}, "several data sets"),
     ],
 )
@@ -60,7 +62,7 @@ def test_refuses_what_is_no_tu_set(tmp_path):
 @pytest.mark.parametrize("separator", ["\t", ",", ", ", ";", "   "])
 def test_ucr_series(tmp_path, separator):
     file = tmp_path / "set_TRAIN.tsv"
-    file.write_text(" 2.0e+00|0.5|1\n\n-1|3|4\n".replace("|", separator), "utf-8-sig")
+    file.write_text(' 2.0e+00|0.5|1\n\n"-1"|3|4\n'.replace("|", separator), "utf-8-sig")
     series, labels = datasets.read_ucr(file)
     assert (series.tolist(), labels.tolist()) == ([[0.5, 1], [3, 4]], [2, -1])
 

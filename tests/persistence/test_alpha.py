@@ -72,6 +72,8 @@ def test_extreme_scales(scale):
 
 
 def test_high_dimensions_are_refused_unless_the_points_are_few():
-    with pytest.raises(MemoryError, match=r"Sample 0: .* dimension 40.*RipsPersistence"):
-        AlphaPersistence()(torch.rand(1, 200, 40))
-    assert AlphaPersistence()(torch.rand(1, 3, 40)).sizes[0, 0] == 3
+    with pytest.raises(MemoryError, match=r"Sample 0: .* dimension 12.*RipsPersistence"):
+        AlphaPersistence()(torch.rand(1, 200, 12))
+    assert AlphaPersistence()(torch.rand(1, 3, 12)).sizes[0, 0] == 3
+    with pytest.raises(ValueError, match="transpose"):
+        AlphaPersistence()(torch.rand(1, 3, 1000))

@@ -116,6 +116,11 @@ def test_a_hole_among_masked_pixels_moves_no_bar_to_another_degree():
         assert_same(ours, plain(signed, "vertices"))
 
 
+def test_the_greatest_float_is_infinite():
+    series = torch.tensor([[1, torch.finfo().max, 2]])
+    assert CubicalPersistence(ndim=1)(series).bars.tolist() == [[1, INF], [2, INF]]
+
+
 def test_a_masked_image_has_no_bars_and_zero_gradient():
     image = torch.full((1, 3, 3), INF, requires_grad=True)
     diagrams = CubicalPersistence()(image)

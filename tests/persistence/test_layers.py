@@ -42,6 +42,26 @@ def test_a_sample_does_not_depend_on_its_batch(make, generators):
         assert_identical(layer(batch), Diagrams.cat([layer([sample]) for sample in batch]))
 
 
+def test_the_output_passes_the_checks_of_the_constructor(make):
+    x = make()(torch.randn(40, 60, 3))
+    checked = Diagrams(x.bars, x.sizes)
+    assert_identical(x, checked)
+    assert x.extent == checked.extent
+
+
+@pytest.mark.filterwarnings("ignore:.*(Dynamo|grad attribute)")
+def test_runs_inside_a_compiled_model(make):
+    layer, x = make(), torch.rand(2, 9, 3, requires_grad=True)
+
+    def model(x):
+        return summary(layer(2 * x)).sum()
+
+    gradients = (
+        torch.autograd.grad(f(x), x) for f in (model, torch.compile(model, backend="eager"))
+    )
+    torch.testing.assert_close(*gradients)
+
+
 def test_values_do_not_depend_on_autograd(make):
     x = torch.rand(2, 20, 3)
     plain, tracked = make()(x), make()(x.clone().requires_grad_())
@@ -67,10 +87,11 @@ def test_empty_batches_and_samples(make):
     assert x.grad.shape == x.shape
 
 
-def test_read_only_and_reversed_arrays(make):
+def test_read_only_reversed_and_big_endian_arrays(make):
     x = np.random.default_rng(0).random((2, 9, 3))[:, ::-1]
     x.flags.writeable = False
     assert_identical(make()(x), make()(x.copy()))
+    assert_identical(make()(x), make()(x.astype(">f8")))
 
 
 def test_nan_names_the_sample(make):
