@@ -1,6 +1,7 @@
 """How a long primitive tells its caller how far it is."""
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 
@@ -20,3 +21,9 @@ def reporting(listener: Callable[[float], object]) -> Iterator[None]:
 def report(fraction: float) -> None:
     """Tell the listener, if there is one."""
     _listener.get()(fraction)
+
+
+def ticker(total: int) -> Callable[[], None]:
+    """A function for any thread to call after each of `total` equal steps."""
+    done = itertools.count(1)
+    return lambda: report(next(done) / total)

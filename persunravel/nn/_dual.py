@@ -161,7 +161,7 @@ class HilbertDual(FittedLayer):
             bias=self.bias,
         )
 
-    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *args: Any) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *args: Any) -> None:
         """The number of bars is part of what was fitted, so the buffers take the saved shapes."""
         for name, buffer in list(self.named_buffers()):
             if (saved := state.get(prefix + name)) is not None:

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from persunravel import Diagrams, functional
-from persunravel._ops.cpu import pairs, routes, sweep, threads
+from persunravel._ops.cpu import pair_tasks, pairs, routes, sweep, sweep_tasks, threads
 from tests import contract
 from tests.reference import RANGE, gradients, leaves, random_diagrams
 
@@ -63,8 +63,8 @@ def test_sweeps_of_many_digits_and_blocks_agree_with_pairs(route, kind, symmetri
     for algorithm in (route, "pairs"):
         with pytest.MonkeyPatch.context() as patch:
             ran = force(patch, algorithm)
-            patch.setattr(routes, "QUERY_ROWS", 16)
-            patch.setattr(routes, "BLOCK", 16)
+            patch.setattr(sweep_tasks, "ROWS", 16)
+            patch.setattr(pair_tasks, "ROWS", 16)
             (p, inputs), (q, more) = leaves(x), leaves(y)
             gram = functional.hilbert_gram(p, None if symmetric else q, range_intervals=RANGE)
             results.append([gram, *gradients(gram, inputs + more)])

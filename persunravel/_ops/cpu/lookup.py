@@ -6,6 +6,9 @@ needs its integrals only for the *nodes*, the intervals between grid points, whi
 table gives, and one *bend* for each end and cell. Several images take the lanes of a vector.
 """
 
+import functools
+import itertools
+import operator
 from typing import Any
 
 import numpy as np
@@ -21,7 +24,7 @@ from persunravel._ops.cpu.arrays import (
     fixed_unit,
     read,
 )
-from persunravel._ops.cpu.jit import compiled, inlined
+from persunravel._ops.cpu.jit import compiled, inlined, signed, unsigned
 from persunravel._ops.cpu.simd import fill, lanes_of, load, store, total
 from persunravel._ops.cpu.threads import cut, run, shares
 from persunravel._ops.links import Table
@@ -57,7 +60,7 @@ def _bend(stamp: Array, corner: Any, cell: int) -> tuple[int, int, int, int]:
 
 @inlined
 def _rim(canvas: Any, layer: int, j: int) -> float:
-    return canvas[5][layer] if j == 0 or j == canvas[3] else 1.0  # type: ignore[no-any-return]
+    return canvas[5][layer] if j == 0 or j == canvas[3] else 1.0
 
 
 @inlined
@@ -75,7 +78,7 @@ def _sum_areas(image: Array, canvas: Any, layer: int, areas: Array) -> None:
             below[j] = above[j] + running
             running += pixels[j + 1]
         running -= pixels[cells] * (1 - rims[layer])
-        for j in range(np.uint64(cells), np.uint64(len(below))):
+        for j in range(unsigned(cells), unsigned(len(below))):
             below[j] = above[j] + running
 
 
@@ -102,14 +105,14 @@ def _tabulate(
     for a in range(cells + 1):
         for b in range(max(a - 1, 0), cells + 1):
             left = (
-                flat[np.uint64(q[0] + a * q[1] + b * q[2])]
-                - flat[np.uint64(p[0] + a * p[1] + b * p[2])]
+                flat[unsigned(q[0] + a * q[1] + b * q[2])]
+                - flat[unsigned(p[0] + a * p[1] + b * p[2])]
             )
             right = (
-                flat[np.uint64(s[0] + a * s[1] + b * s[2])]
-                - flat[np.uint64(r[0] + a * r[1] + b * r[2])]
+                flat[unsigned(s[0] + a * s[1] + b * s[2])]
+                - flat[unsigned(r[0] + a * r[1] + b * r[2])]
             )
-            grid[a, np.uint64(b), np.uint64(lane)] = right - left
+            grid[a, unsigned(b), unsigned(lane)] = right - left
     for cell in range(cells):
         grid[cells + 1, cell, lane] = grid[cells + 2, cell, lane] = 0
         for corner in _CORNERS:
@@ -141,8 +144,8 @@ def _spread(grid: Array, lane: int, canvas: Any, stamp: Array, image: Array) -> 
         origin, by_start, by_stop = _corner(stamp, corner, reach, width)
         for a in range(cells + 1):
             for b in range(max(a - 1, 0), cells + 1):
-                level = np.int64(grid[a, np.uint64(b), np.uint64(lane)] * scale)
-                corners[np.uint64(origin + a * by_start + b * by_stop)] += corner[2] * level
+                level = signed(grid[a, unsigned(b), unsigned(lane)] * scale)
+                corners[unsigned(origin + a * by_start + b * by_stop)] += corner[2] * level
         for at in (origin, origin + cells * by_stop, origin + cells * (by_start + by_stop)):
             first, last = min(first, at // width), max(last, at // width)
     for y in range(first, last):
@@ -150,8 +153,11 @@ def _spread(grid: Array, lane: int, canvas: Any, stamp: Array, image: Array) -> 
         for j in range(reach + cells + 1):
             running += row[j]
             columns[j] += running
-        for j in range(cells + 1):
-            image[layer, y, padding + j] += columns[reach + j] * unit * _rim(canvas, layer, j)
+        pixels, inside = image[layer, y, padding:], columns[reach:]
+        for j in range(1, cells):
+            pixels[j] += inside[j] * unit
+        for j in (0, cells):
+            pixels[j] += inside[j] * unit * _rim(canvas, layer, j)
     for cell in range(cells):
         for corner in _CORNERS:
             end, y, j, sign = _bend(stamp, corner, cell)
@@ -168,8 +174,8 @@ def _locate(x: Set, i: int, frame: Any, lanes: Any) -> Any:
     a, b, weight = read(x[0], x[1], i, low, high)
     u, v = (a - low) * (cells / (high - low)), (b - low) * (cells / (high - low))
     start, stop, row = (
-        min(np.int64(u), cells - 1),
-        min(np.int64(v), cells - 1),
+        min(signed(u), cells - 1),
+        min(signed(v), cells - 1),
         (cells + 1) * lanes_of(lanes),
     )
     node, bends = start * row + stop * lanes_of(lanes), (cells + 1) * row
@@ -186,7 +192,7 @@ def _interpolate(
     for row in range(rows[0], rows[1]):
         at, own = row * slots[1] + slots[0], load(mix, row * width, lanes)
         integral = fill(own, 0)
-        for i in range(np.uint64(x[2][at]), np.uint64(x[2][at + 1])):
+        for i in range(unsigned(x[2][at]), unsigned(x[2][at + 1])):
             counts, weight, u, v, (node, next_node, start, stop) = _locate(x, i, frame, lanes)
             if counts:
                 near, far = load(grid, node, lanes), load(grid, next_node, lanes)
@@ -218,7 +224,7 @@ def _deposit(
     width = lanes_of(lanes)
     for row in range(rows[0], rows[1]):
         at, own = row * slots[1] + slots[0], load(mix, row * width, lanes)
-        for i in range(np.uint64(x[2][at]), np.uint64(x[2][at + 1])):
+        for i in range(unsigned(x[2][at]), unsigned(x[2][at + 1])):
             counts, weight, u, v, (node, next_node, start, stop) = _locate(x, i, frame, lanes)
             if counts:
                 whole = own * weight
@@ -277,9 +283,8 @@ class _Passes:
         self.groups = [slice(i, i + len(self.lanes)) for i in range(0, images, len(self.lanes))]
         self.layers = np.split(canvas.stamps, np.flatnonzero(np.diff(canvas.stamps[:, 1])) + 1)
         #: With one layer the threads share its rows, and with more they share the layers.
-        self.parts = shares(
-            BOX * len(x[0]) + PIXEL * images * canvas.layers * canvas.height * canvas.cells
-        )
+        pixels = images * canvas.layers * canvas.height * canvas.cells
+        self.threaded = shares(BOX * len(x[0]) + PIXEL * pixels) > 1
         self.cuts = cut(self.rows, -(-shares(BOX * len(x[0])) // len(self.layers)))
 
     def in_lanes(self, columns: Array) -> Array:
@@ -287,8 +292,8 @@ class _Passes:
         padded[:, : columns.shape[1]] = columns
         return padded
 
-    def look_up(self, images: Array, stamps: Array, mix: Array, slopes: Array | None) -> Array:
-        grids = _grid_room(self.canvas, len(self.lanes), len(stamps))
+    def look_up(self, images: Array, mix: Array, slopes: Array | None, stamps: Array) -> Array:
+        mix, grids = self.in_lanes(mix), _grid_room(self.canvas, len(self.lanes), len(stamps))
         _grids(images, tuple(self.canvas), stamps, _area_room(self.canvas), grids)
 
         def work(rows: tuple[int, int]) -> None:
@@ -297,22 +302,23 @@ class _Passes:
                 _interpolate(self.x, slots, rows, self.frame, grid, self.lanes, mix, slopes)
 
         run(work, self.cuts)
-        return mix
+        return mix[:, : len(images)]
 
-    def deposit(self, mix: Array, stamp: Array, images: Array) -> None:
-        def work(rows: tuple[int, int]) -> Array:
+    def deposit(self, images: Array, mix: Array, stamps: Array) -> None:
+        def work(task: tuple[Array, tuple[int, int]]) -> Array:
             grid, slots = (
                 _grid_room(self.canvas, len(self.lanes)),
-                (int(stamp[0]), self.canvas.slots),
+                (int(task[0][0]), self.canvas.slots),
             )
-            _deposit(self.x, slots, rows, self.frame, grid, self.lanes, mix)
+            _deposit(self.x, slots, task[1], self.frame, grid, self.lanes, mix)
             return grid
 
-        grid, *others = run(work, cut(self.rows, min(len(self.cuts), torch.get_num_threads())))
-        for other in others:
-            grid += other
-        for lane, image in enumerate(images):
-            _spread(grid, lane, tuple(self.canvas), stamp, image)
+        cuts = cut(self.rows, min(len(self.cuts), torch.get_num_threads()))
+        grids = iter(run(work, list(itertools.product(stamps, cuts)), len(cuts) > 1))
+        for stamp in stamps:
+            grid = functools.reduce(operator.iadd, itertools.islice(grids, len(cuts)))
+            for lane, image in enumerate(images):
+                _spread(grid, lane, tuple(self.canvas), stamp, image)
 
 
 def _area_room(canvas: Canvas) -> Array:
@@ -336,11 +342,8 @@ def measure(
     passes = _Passes(as_set(spans, weights, offsets), decode(table), low, high, len(pixels))
     out = np.empty((passes.rows, len(pixels)), pixels.dtype)
     for group in passes.groups:
-
-        def layer(stamps: Array, some: Array = pixels[group]) -> Array:
-            return passes.look_up(some, stamps, np.zeros((passes.rows, len(passes.lanes))), None)
-
-        out[:, group] = sum(run(layer, passes.layers, passes.parts > 1))[:, : len(pixels[group])]
+        work = functools.partial(passes.look_up, pixels[group], out[:, :0], None)
+        out[:, group] = sum(run(work, passes.layers, passes.threaded))
     return torch.from_numpy(out)
 
 
@@ -348,14 +351,8 @@ def paint_mixed(x: Set, mix: Array, canvas: Canvas, low: float, high: float, out
     """Add the rows' images to each of `out`, weighted by its column of `mix`."""
     passes = _Passes(x, canvas, low, high, len(out))
     for group in passes.groups if passes.rows else ():
-
-        def layer(
-            stamps: Array, pull: Array = passes.in_lanes(mix[:, group]), group: slice = group
-        ) -> None:
-            for stamp in stamps:
-                passes.deposit(pull, stamp, out[group])
-
-        run(layer, passes.layers, passes.parts > 1)
+        work = functools.partial(passes.deposit, out[group], passes.in_lanes(mix[:, group]))
+        run(work, passes.layers, passes.threaded)
 
 
 def paint_slopes(
@@ -380,7 +377,6 @@ def paint_slopes(
     else:
         passes = _Passes(x, canvas, low, high, len(pixels))
         for group in passes.groups:
-            pull = passes.in_lanes(as_array(mix)[:, group])
             for stamps in passes.layers:  # In turn, since two layers may add to one interval.
-                passes.look_up(pixels[group], stamps, pull, slopes)
+                passes.look_up(pixels[group], as_array(mix)[:, group], slopes, stamps)
     return torch.from_numpy(finish_slopes(x, slopes, low, high, canvas.cells / (high - low)))

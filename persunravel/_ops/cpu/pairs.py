@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from persunravel._ops.cpu.arrays import Array, Set, clamp
-from persunravel._ops.cpu.jit import compiled, inlined
+from persunravel._ops.cpu.arrays import Array, Set
+from persunravel._ops.cpu.jit import compiled, inlined, signed, unsigned
 from persunravel._ops.cpu.simd import (
     BYTES,
     fill,
@@ -46,41 +46,53 @@ ANY, WRAPS, X_OPEN_LEFT, Y_OPEN_LEFT = range(4)
 def _tabulate(x: Set, slots: int, rows: Any, low: float, high: float) -> Any:
     """Some rows' intervals that are not empty, by slot, and whether their type is precise enough.
 
-    They come as every value that a side can take, each one's row and index in these rows, and each (slot, row)'s
-    start.
+    The result holds every value that a side can take, each interval's row and its index in these
+    rows, and where each (slot, row) starts.
     """
     spans, weights, offsets = x
     count, narrow = rows[1] - rows[0], spans.dtype.type
     first = offsets[rows[0] * slots]
-    room = offsets[rows[1] * slots] - first + BYTES // spans.itemsize
+    lanes = BYTES // spans.itemsize
+    room = offsets[rows[1] * slots] - first + 2 * lanes
     values, labels = np.empty((9, room), spans.dtype), np.empty((2, room), np.int64)
-    starts, n = np.empty((slots, count + 1), np.int64), np.uint64(0)
+    starts, n = np.empty((slots, count + 1), np.int64), unsigned(0)
     for slot in range(slots):
         for row in range(count):
-            starts[slot, row], at = n, np.uint64((rows[0] + row) * slots + slot)
-            for i in range(np.uint64(offsets[at]), np.uint64(offsets[at + np.uint64(1)])):
+            starts[slot, row], at = n, unsigned((rows[0] + row) * slots + slot)
+            for i in range(unsigned(offsets[at]), unsigned(offsets[at + unsigned(1)])):
                 values[START, n], values[STOP, n] = spans[i, 0], spans[i, 1]
                 values[WEIGHT, n] = weights[i] if len(weights) else narrow(1)
-                labels[0, n], labels[1, n] = row, np.int64(i) - first
-                n += np.uint64(spans[i, 0] < spans[i, 1])
+                labels[0, n], labels[1, n] = row, signed(i) - first
+                n += unsigned(spans[i, 0] < spans[i, 1])
         starts[slot, count] = n
-    for i in range(n, np.uint64(room)):
+    for i in range(n, n + unsigned(2 * lanes)):
         values[START, i] = values[STOP, i] = values[WEIGHT, i] = 0
-    for row, value in ((BELOW, -np.inf), (ABOVE, np.inf), (HIGH, high), (ZERO, 0.0)):
-        for i in range(room):
-            values[np.uint64(row), i] = value
-    faults = 0
-    for i in range(room):
-        start = clamp(np.float64(values[START, i]), low, high)
-        stop = clamp(np.float64(values[STOP, i]), low, high)
-        values[START, i], values[STOP, i] = start, stop
-        values[FROM_LOW, i], values[FROM_HIGH, i] = start - low, stop - high
-        values[WEIGHT, i] = values[WEIGHT, i] if start < stop else narrow(0)
-        rounding = abs(narrow(start) - start) + abs(narrow(stop) - stop)
-        faults += (start < stop) & (
-            (values[WEIGHT, i] < 0) | (rounding > 2.0**-22 * (stop - start))
-        )
-    return (values, labels, starts), faults == 0 or spans.itemsize == 8
+    return (values, labels, starts), _complete(values, signed(n), low, high) or spans.itemsize == 8
+
+
+@inlined
+def _complete(values: Array, count: int, low: float, high: float) -> bool:
+    """Clamp the ends and derive the other rows. False if rounding or signs would cost digits."""
+    room, like = values.shape[1], zeros(values)
+    faults = widen(like)
+    for at in range(0, count + lanes_of(like), lanes_of(like)):
+        start = minimum(maximum(widen(load(values, START * room + at, like)), low), high)
+        stop = minimum(maximum(widen(load(values, STOP * room + at, like)), low), high)
+        live = step(stop, start) * 2 - 1
+        weight = widen(load(values, WEIGHT * room + at, like)) * live
+        store(values, START * room + at, start)
+        store(values, STOP * room + at, stop)
+        store(values, FROM_LOW * room + at, start - low)
+        store(values, FROM_HIGH * room + at, stop - high)
+        store(values, WEIGHT * room + at, weight)
+        for row, value in ((BELOW, -np.inf), (ABOVE, np.inf), (HIGH, high), (ZERO, 0.0)):
+            store(values, row * room + at, fill(like, value))
+        moved = widen(load(values, START * room + at, like)) - start
+        also = widen(load(values, STOP * room + at, like)) - stop
+        limit = (stop - start) * 2.0**-22
+        excess = (moved * moved + also * also - limit * limit) * live
+        faults = maximum(faults, maximum(excess, weight * -1))
+    return bool(total(faults) == 0)
 
 
 @inlined
@@ -111,7 +123,7 @@ def _stream(
 ) -> Any:
     """A vector of boxes' weighted overlap with some intervals. The last arguments are constants."""
     area = zeros(values)
-    for k in range(np.uint64(first), np.uint64(last)):
+    for k in range(unsigned(first), unsigned(last)):
         left, bottom = fill(area, values[sides[0], k]), maximum(boxes[2], values[sides[2], k])
         right, top = minimum(boxes[1], values[sides[1], k]), fill(area, values[sides[3], k])
         if kind == Y_OPEN_LEFT:
@@ -132,8 +144,8 @@ def _gather(
 ) -> None:
     """Add the boxes' overlaps with each of some rows of y to that row's vector in `areas`."""
     values, starts, slot = y
-    for j in range(np.uint64(columns[0]), np.uint64(columns[1])):
-        at, last = np.int64(j) * lanes_of(boxes[0]), starts[slot, j + np.uint64(1)]
+    for j in range(unsigned(columns[0]), unsigned(columns[1])):
+        at, last = signed(j) * lanes_of(boxes[0]), starts[slot, j + unsigned(1)]
         wide, first = load(areas, at, boxes[0]), starts[slot, j]
         while first < last:
             if weighted:
@@ -168,22 +180,22 @@ def _add_areas(
             else:
                 _gather(boxes, others, sides, columns, ANY, True, areas)
     first = labels[0, at]
-    rows, width = labels[0, at + count - 1] - first + 1, np.uint64(sums.shape[1] > 1)
+    rows, width = labels[0, at + count - 1] - first + 1, unsigned(sums.shape[1] > 1)
     if rows <= MASKS:
         for row in range(rows):
             store(masks, row * lanes, like)
-        for i in range(np.uint64(at), np.uint64(at + count)):
-            masks[np.uint64(labels[0, i] - first), i - np.uint64(at)] = values[WEIGHT, i]
+        for i in range(unsigned(at), unsigned(at + count)):
+            masks[unsigned(labels[0, i] - first), i - unsigned(at)] = values[WEIGHT, i]
         for row in range(rows):
             mask = load(masks, row * lanes, like)
-            for j in range(np.uint64(columns[0]), np.uint64(columns[1])):
-                sums[np.uint64(first + row), j * width] += total(
-                    load(areas, np.int64(j) * lanes, like) * mask
+            for j in range(unsigned(columns[0]), unsigned(columns[1])):
+                sums[unsigned(first + row), j * width] += total(
+                    load(areas, signed(j) * lanes, like) * mask
                 )
     else:
-        for j in range(np.uint64(columns[0]), np.uint64(columns[1])):
-            for i in range(np.uint64(at), np.uint64(at + count)):
-                sums[np.uint64(labels[0, i]), j] += values[WEIGHT, i] * areas[j, i - np.uint64(at)]
+        for j in range(unsigned(columns[0]), unsigned(columns[1])):
+            for i in range(unsigned(at), unsigned(at + count)):
+                sums[unsigned(labels[0, i]), j] += values[WEIGHT, i] * areas[j, i - unsigned(at)]
 
 
 @inlined
@@ -194,7 +206,7 @@ def _stream_slopes(
     (left, right, bottom, top), (values, labels, _) = boxes, y
     area = by_left = by_right = by_bottom = by_top = zeros(values)
     floor = -np.inf if lap else 0.0
-    for k in range(np.uint64(first), np.uint64(last)):
+    for k in range(unsigned(first), unsigned(last)):
         pull = load(pulls, labels[0, k] * lanes_of(area), area) * values[WEIGHT, k]
         x0, x1 = fill(area, values[sides[0], k]), fill(area, values[sides[1], k])
         y0, y1 = fill(area, values[sides[2], k]), fill(area, values[sides[3], k])
@@ -216,11 +228,9 @@ def _add_slopes(
     (values, labels, _), (at, count), (grad, pulls, sums, slopes) = x, tile, out
     like = widen(zeros(values))
     lanes, paired = lanes_of(like), grad.shape[1] == 1
-    for j in range(np.uint64(columns[0]), np.uint64(columns[1])):
-        for i in range(np.uint64(at), np.uint64(at + count)):
-            pulls[j, i - np.uint64(at)] = grad[
-                np.uint64(labels[0, i]), np.uint64(0) if paired else j
-            ]
+    for j in range(unsigned(columns[0]), unsigned(columns[1])):
+        for i in range(unsigned(at), unsigned(at + count)):
+            pulls[j, i - unsigned(at)] = grad[unsigned(labels[0, i]), unsigned(0) if paired else j]
     for end in range(len(sums)):
         store(sums, end * lanes, like)
     for link in range(len(links)):
@@ -237,7 +247,7 @@ def _add_slopes(
                     store(sums, to, load(sums, to, like) + widen(found[side]) * outwards)
                 store(sums, WEIGHT * lanes, load(sums, WEIGHT * lanes, like) + widen(found[4]))
     for i in range(count):
-        index = np.uint64(labels[1, at + i])
+        index = unsigned(labels[1, at + i])
         slopes[index, 0] += sums[START, i]
         slopes[index, 1] += sums[STOP, i]
         slopes[index, 2] += sums[WEIGHT, i]
@@ -246,14 +256,15 @@ def _add_slopes(
 @inlined
 def _meet(x: Any, y: Any, links: Array, layout: int, setting: Any, areas: Any, slopes: Any) -> None:
     """Have each vector of x meet its rows of y, for either `areas` or `slopes`."""
-    (values, labels, starts), lanes = x, lanes_of(zeros(x[0]))
+    (values, labels, starts) = x
+    lanes = lanes_of(zeros(values))
     rows, columns = starts.shape[1] - 1, y[2].shape[1] - 1
     group = 1 if layout == PAIRED else rows
     for slot in range(len(starts)):
         for row in range(0, rows, group):
             last = starts[slot, row + group]
             for at in range(starts[slot, row], last, lanes):
-                first = labels[0, at] if layout == PAIRED or layout == SYMMETRIC else 0
+                first = 0 if layout == ALL else labels[0, at]
                 tile, span = (
                     (at, min(lanes, last - at)),
                     (first, first + 1 if layout == PAIRED else columns),
@@ -286,10 +297,10 @@ def block(
     _meet(first, second, links, layout, len(y[1]) > 0, room, None)
     for i in range(0 if flip else n):
         for j in range(i if layout == SYMMETRIC else 0, sums.shape[1]):
-            out[np.uint64(rows[0] + i), np.uint64(left + j)] = sums[i, np.uint64(j)]
+            out[unsigned(rows[0] + i), unsigned(left + j)] = sums[i, unsigned(j)]
     for j in range(m if mirrored else 0):
         for i in range(j + 1 if layout == SYMMETRIC else n):
-            out[np.uint64(left + j), np.uint64(rows[0] + i)] = sums[i, j]
+            out[unsigned(left + j), unsigned(rows[0] + i)] = sums[i, j]
     return True
 
 

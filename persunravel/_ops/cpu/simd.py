@@ -114,12 +114,15 @@ def load(_: Any, array: Any, index: Any, like: Any) -> Any:
 
 @intrinsic
 def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
-    """Write a vector from a flat index on."""
+    """Write a vector from a flat index on, rounded to the array's type."""
+    stored = Vector(array.dtype, vector.count)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _address(context, builder, signature, args, vector), align=4)
+        kind = context.get_value_type(stored)
+        value = args[2] if stored == vector else builder.fptrunc(args[2], kind)
+        builder.store(value, _address(context, builder, signature, args, stored), align=4)
 
-    return (types.void(array, index, vector), generate) if array.dtype == vector.dtype else None
+    return types.void(array, index, vector), generate
 
 
 @intrinsic

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from persunravel._ops.cpu.arrays import Array, Set, read
-from persunravel._ops.cpu.jit import compiled
+from persunravel._ops.cpu.jit import compiled, signed, unsigned
 from persunravel._ops.cpu.simd import prefetch
 
 # A record is four float64: a start and a stop scaled to [0, 1], a weight, and a word of tags. Seen
@@ -43,16 +43,16 @@ def _gather(
     x: Set, slots: int, rows: Any, chosen: Array, limits: Any, weightless: bool, records: Array
 ) -> int:
     (spans, weights, offsets), (low, high) = x, limits
-    tags, n, scale = records.view(np.int32), np.uint64(0), 1 / (high - low)
+    tags, n, scale = records.view(np.int32), unsigned(0), 1 / (high - low)
     for row in range(rows[0], rows[1]):
         for choice in range(len(chosen)):
             at = row * slots + chosen[choice]
-            for i in range(np.uint64(offsets[at]), np.uint64(offsets[at + 1])):
+            for i in range(unsigned(offsets[at]), unsigned(offsets[at + 1])):
                 start, stop, records[n, WEIGHT] = read(spans, weights, i, low, high)
                 records[n, 0], records[n, 1] = (start - low) * scale, (stop - low) * scale
                 tags[n, ORIGIN] = (row - rows[0]) * len(chosen) + choice
-                tags[n, SPARE] = np.int64(i) - offsets[rows[0] * slots]
-                n += np.uint64((start < stop) & (weightless | (records[n, WEIGHT] != 0)))
+                tags[n, SPARE] = signed(i) - offsets[rows[0] * slots]
+                n += unsigned((start < stop) & (weightless | (records[n, WEIGHT] != 0)))
     return int(n)
 
 
@@ -67,11 +67,11 @@ def gather(x: Set, slots: int, rows: Any, chosen: Array, limits: Any, weightless
 
 @compiled
 def _pack_keys(records: Array, first: int, last: int, bits: int, keys: Array) -> None:
-    n = np.uint64(0)
+    n = unsigned(0)
     for i in range(len(records)):
         for end in range(first, last):
-            keys[n] = np.int64(records[i, end] * (1 << (62 - bits))) << bits | (4 * i + end)
-            n += np.uint64(1)
+            keys[n] = signed(records[i, end] * (1 << (62 - bits))) << bits | (4 * i + end)
+            n += unsigned(1)
 
 
 @compiled
@@ -106,23 +106,23 @@ def _arrange(records: Array, by_start: Array, by_stop: Array, base: int, queries
     count, weighted, tags = len(records), weights.shape[1] > 0, records.view(np.int32)
     places = np.empty(count, np.int32)
     for place in range(count):
-        places[np.uint64(by_start[place] >> 2)] = place
+        places[unsigned(by_start[place] >> 2)] = place
     for rank in range(count):
         prefetch(records, by_stop[min(rank + AHEAD, count - 1)])
-        i = np.uint64(by_stop[rank] >> 2)
+        i = unsigned(by_stop[rank] >> 2)
         ends[BY_STOP, rank, 0], ends[BY_STOP, rank, 1] = records[i, 0], records[i, 1]
         labels[BY_STOP, rank, ROW], labels[BY_STOP, rank, PLACE] = tags[i, ORIGIN], places[i]
         labels[BY_STOP, rank, RANK], sources[rank] = rank, base + tags[i, SPARE]
         if weighted:
             weights[BY_STOP, rank] = records[i, WEIGHT]
     for order in range(BY_START, len(ends)):
-        shift, before = shifts[order - BY_START], np.uint64(order - 1)
+        shift, before = shifts[order - BY_START], unsigned(order - 1)
         free = np.arange(0, count, 1 << shift)
         for i in range(count):
-            to = np.uint64(labels[BY_STOP, i, PLACE])
+            to = unsigned(labels[BY_STOP, i, PLACE])
             if order > BY_START:
-                strip = np.uint64(labels[before, i, RANK] >> shift)
-                to = np.uint64(free[strip])
+                strip = unsigned(labels[before, i, RANK] >> shift)
+                to = unsigned(free[strip])
                 free[strip] += 1
             ends[order, to, 0], ends[order, to, 1] = ends[before, i, 0], ends[before, i, 1]
             for label in range(3):

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from persunravel._ops.cpu.arrays import Array, Set, as_array, as_set, fixed_unit, read
-from persunravel._ops.cpu.jit import compiled, inlined
+from persunravel._ops.cpu.jit import compiled, inlined, signed, unsigned
 from persunravel._ops.cpu.lookup import paint_mixed
 from persunravel._ops.cpu.threads import cut, run, shares
 from persunravel._ops.links import Table
@@ -29,7 +29,7 @@ Position = tuple[int, float]
 def _position(value: float, low: float, high: float, cells: int) -> Position:
     """Where a value lies on the range's grid."""
     scaled = (value - low) / (high - low) * cells
-    pixel = min(np.int64(scaled), cells - 1)
+    pixel = min(signed(scaled), cells - 1)
     return pixel, scaled - pixel
 
 
@@ -62,20 +62,20 @@ def _covers(first: Position, last: Position) -> tuple[float, float, float]:
 
 @inlined
 def _levels(value: float, covers: tuple[float, float, float]) -> tuple[int, int, int]:
-    return np.int64(value * covers[0]), np.int64(value * covers[1]), np.int64(value * covers[2])
+    return signed(value * covers[0]), signed(value * covers[1]), signed(value * covers[2])
 
 
 @inlined
 def _deposit(grid: Array, row: int, left: int, right: int, now: Any, before: Any) -> None:
     """Note, at its four columns, how a box's row differs from the one before."""
-    if np.uint64(row) < np.uint64(len(grid)):
+    if unsigned(row) < unsigned(len(grid)):
         first, inner, last = now[0] - before[0], now[1] - before[1], now[2] - before[2]
-        beyond, y = grid.shape[1] - 2, np.uint64(row)
+        beyond, y = grid.shape[1] - 2, unsigned(row)
         left, right = min(left + row, beyond), min(right + row, beyond)
-        grid[y, np.uint64(left)] += first
-        grid[y, np.uint64(left + 1)] += inner - first
-        grid[y, np.uint64(right)] += last - inner
-        grid[y, np.uint64(right + 1)] -= last
+        grid[y, unsigned(left)] += first
+        grid[y, unsigned(left + 1)] += inner - first
+        grid[y, unsigned(right)] += last - inner
+        grid[y, unsigned(right + 1)] -= last
 
 
 @inlined
@@ -85,7 +85,7 @@ def _splat(
     """Deposit some boxes in a grid that starts at row `top`. Return their rows and least column."""
     low, high, cells, reach = frame
     highest, lowest, leftmost, none = 1 << 60, -1, 0, (0, 0, 0)
-    for i in range(np.uint64(first), np.uint64(last)):
+    for i in range(unsigned(first), unsigned(last)):
         a, b, weight = read(x[0], x[1], i, low, high)
         if a < b:
             start, stop = _position(a, low, high, cells), _position(b, low, high, cells)
@@ -107,11 +107,11 @@ def _splat(
 @inlined
 def _integrate(grid: Array, row: int, first: int, sums: Array, shift: int) -> None:
     """Add the running sum of a row of differences to the columns' sums, and clear the row."""
-    running, y, width = 0, np.uint64(row), np.uint64(grid.shape[1] - 2)
-    for j in range(np.uint64(first), width):
+    running, y, width = 0, unsigned(row), unsigned(grid.shape[1] - 2)
+    for j in range(unsigned(first), width):
         running += grid[y, j]
         grid[y, j] = 0
-        sums[j + np.uint64(shift)] += running
+        sums[j + unsigned(shift)] += running
     grid[y, -1] = grid[y, -2] = 0
 
 
@@ -120,8 +120,8 @@ def _write(
     sums: Array, first: int, cells: int, unit: float, rim: float, out: Array, at: Any
 ) -> None:
     row, layer, y, padding = at
-    for j in range(np.uint64(cells + 1)):
-        out[row, layer, y, j + np.uint64(padding)] = sums[j + np.uint64(first)] * unit
+    for j in range(unsigned(cells + 1)):
+        out[row, layer, y, j + unsigned(padding)] = sums[j + unsigned(first)] * unit
     out[row, layer, y, padding] *= rim
     out[row, layer, y, padding + cells] *= rim
 
@@ -131,7 +131,7 @@ def _mass(x: Set, first: int, last: int) -> float:
     """A bound on every pixel that some intervals paint."""
     spans, weights, _ = x
     mass = 0.0
-    for i in range(np.uint64(first), np.uint64(last)):
+    for i in range(unsigned(first), unsigned(last)):
         mass += (abs(weights[i]) if len(weights) else 1.0) * (spans[i, 0] < spans[i, 1])
     return mass
 

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from persunravel._ops.cpu.arrays import Array
-from persunravel._ops.cpu.jit import compiled, inlined
+from persunravel._ops.cpu.jit import compiled, inlined, signed, unsigned
 from persunravel._ops.cpu.simd import lane, lanes_of, load, prefetch, store, total
 from persunravel._ops.cpu.sorting import (
     AHEAD,
@@ -54,7 +54,7 @@ def _serve(
     queries: Any, order: int, q: int, table: Array, at: int, step: int, out: Any, slopes: Any
 ) -> None:
     """Evaluate the forms in table[at::step] on one query: into its row of sums, or its slopes."""
-    (ends, weights, labels), (lanes, sums), i = queries, out, np.uint64(q)
+    (ends, weights, labels), (lanes, sums), i = queries, out, unsigned(q)
     c, d, row = ends[order, i, 0], ends[order, i, 1], labels[order, i, ROW] * lanes_of(lanes)
     linear, twist = load(table, at + step, lanes), load(table, at + 3 * step, lanes)
     by_d = load(table, at + 2 * step, lanes) + twist * c
@@ -63,7 +63,7 @@ def _serve(
         weight = weights[order, i] if weights.shape[1] else 1.0
         store(sums, row, load(sums, row, lanes) + value * weight)
     else:
-        pull, rank = load(sums, row, lanes), np.uint64(labels[order, i, RANK])
+        pull, rank = load(sums, row, lanes), unsigned(labels[order, i, RANK])
         slopes[rank, 0] += total((linear + twist * d) * pull)
         slopes[rank, 1] += total(by_d * pull)
         slopes[rank, 2] += total(value * pull)
@@ -76,7 +76,7 @@ def _add(table: Array, at: int, width: int, form: Any) -> None:
         store(table, at, load(table, at, _FOUR) + form)
     else:
         for i in range(4):
-            table[np.uint64(at + i * width)] += lane(form, i)
+            table[unsigned(at + i * width)] += lane(form, i)
 
 
 @inlined
@@ -90,7 +90,7 @@ def _form(steps: Array, link: int, step: int, point: Any) -> Any:
 @inlined
 def _point(records: Array, tags: Array, origins: Array, i: int) -> Any:
     """A point as (a, b, weight), its lane and its link."""
-    origin = np.uint64(tags[i, ORIGIN])
+    origin = unsigned(tags[i, ORIGIN])
     return (
         (records[i, 0], records[i, 1], records[i, WEIGHT]),
         origins[origin, 0],
@@ -116,7 +116,7 @@ def _sweep_lines(
     count, earliest, left, tied = ends.shape[1], ends[BY_START, 0, 0], 0, False
     for at in range(4 * width):
         table[at] = 0
-    for i in range(np.uint64(len(records))):  # What all queries get.
+    for i in range(unsigned(len(records))):  # What all queries get.
         point, own, link = _point(records, tags, origins, i)
         form = _form(steps, link, ALWAYS, point)
         if _below(point[0], earliest, closed):
@@ -127,11 +127,11 @@ def _sweep_lines(
     for end in range(1, -1, -1):
         sweep, q, started = BY_STOP if end else BY_START, 0, end == 1
         for event in range(len(order)):
-            prefetch(records, order[np.uint64(min(event + AHEAD, len(order) - 1))])
-            i, is_stop = np.uint64(order[event] >> 2), order[event] & 1
+            prefetch(records, order[unsigned(min(event + AHEAD, len(order) - 1))])
+            i, is_stop = unsigned(order[event] >> 2), order[event] & 1
             point, own, link = _point(records, tags, origins, i)
-            key = records[i, np.uint64(is_stop)]
-            while q < count and not _below(key, ends[sweep, np.uint64(q), end], closed):
+            key = records[i, unsigned(is_stop)]
+            while q < count and not _below(key, ends[sweep, unsigned(q), end], closed):
                 if started:
                     _serve(queries, sweep, q, table, 0, width, out, slopes)
                 q += 1
@@ -183,40 +183,40 @@ def _sweep_digit(
 ) -> None:
     """Sweep each strip of equal higher digits, and sort its corners by this digit for the next."""
     (table, free, corners), labels = scratch, queries[2]
-    order, here, width = BY_START + level, np.uint64(level & 1), lanes_of(out[0])
+    order, here, width = BY_START + level, unsigned(level & 1), lanes_of(out[0])
     above, shift, room = shifts[level], shifts[level + 1], corners.shape[1]
     digits, first, source, target = 1 << (above - shift), 0, (level & 1) * room, (~level & 1) * room
     size, step = (1, 16) if width == 1 else (4 * width, width)
     while first < count:
-        strip, last = np.int64(corners[here, first, MISSED]) >> above, first
+        strip, last = signed(corners[here, first, MISSED]) >> above, first
         for at in range(64 if width == 1 else digits * size):
             table[at] = 0
         for digit in range(digits + 1):
             free[digit] = 0
-        while last < count and np.int64(corners[here, np.uint64(last), MISSED]) >> above == strip:
-            missed = np.int64(corners[here, np.uint64(last), MISSED])
-            free[np.uint64(1 + ((missed >> shift) & (digits - 1)))] += 1
+        while last < count and signed(corners[here, unsigned(last), MISSED]) >> above == strip:
+            missed = signed(corners[here, unsigned(last), MISSED])
+            free[unsigned(1 + ((missed >> shift) & (digits - 1)))] += 1
             last += 1
         for digit in range(digits):
             free[digit + 1] += free[digit]
         q, stop = strip << above, min((strip + 1) << above, labels.shape[1])
         for i in range(first, last + 1):
-            place = np.int64(corners[here, np.uint64(i), FIRST]) if i < last else labels.shape[1]
-            while q < stop and labels[order, np.uint64(q), PLACE] < place:
+            place = signed(corners[here, unsigned(i), FIRST]) if i < last else labels.shape[1]
+            while q < stop and labels[order, unsigned(q), PLACE] < place:
                 if i > first:
-                    digit = (labels[order, np.uint64(q), RANK] >> shift) & (digits - 1)
+                    digit = (labels[order, unsigned(q), RANK] >> shift) & (digits - 1)
                     _serve(queries, order, q, table, digit * size, step, out, slopes)
                 q += 1
             if i < last:
-                digit = (np.int64(corners[here, np.uint64(i), MISSED]) >> shift) & (digits - 1)
-                own, at = np.int64(corners[here, np.uint64(i), LANE]), 8 * (source + i)
+                digit = (signed(corners[here, unsigned(i), MISSED]) >> shift) & (digits - 1)
+                own, at = signed(corners[here, unsigned(i), LANE]), 8 * (source + i)
                 _add_above(table, digit, digits, own, width, load(corners, at, _FOUR))
                 store(
                     corners,
-                    8 * (target + first + free[np.uint64(digit)]),
+                    8 * (target + first + free[unsigned(digit)]),
                     load(corners, at, _EIGHT),
                 )
-                free[np.uint64(digit)] += 1
+                free[unsigned(digit)] += 1
         first = last
 
 
@@ -225,11 +225,11 @@ def _compare(queries: Any, corners: Array, bits: int, sums: Array, slopes: Any) 
     """Serve the few queries whose ranks share all digits with a corner's."""
     ends, weights, labels = queries
     for i in range(len(corners)):
-        own, place = np.uint64(corners[i, LANE]), np.int64(corners[i, FIRST])
-        missed = np.int64(corners[i, MISSED])
+        own, place = unsigned(corners[i, LANE]), signed(corners[i, FIRST])
+        missed = signed(corners[i, MISSED])
         stop = min(((missed >> bits) + 1) << bits, ends.shape[1])
-        for q in range(np.uint64(missed + 1), np.uint64(stop)):
-            c, d, row = ends[BY_STOP, q, 0], ends[BY_STOP, q, 1], np.uint64(labels[BY_STOP, q, ROW])
+        for q in range(unsigned(missed + 1), unsigned(stop)):
+            c, d, row = ends[BY_STOP, q, 0], ends[BY_STOP, q, 1], unsigned(labels[BY_STOP, q, ROW])
             reached = np.float64(labels[BY_STOP, q, PLACE] >= place)
             by_d = corners[i, 2] + corners[i, 3] * c
             value = corners[i, 0] + corners[i, 1] * c + by_d * d

@@ -42,8 +42,8 @@ def run(work: Callable[[T], R], tasks: Sequence[T], threaded: bool = True) -> li
     The caller works too and never waits for a task to start, so calls may nest. An exception,
     Ctrl-C included, stops all levels at their next task.
     """
-    if len(tasks) == 1:
-        return [work(tasks[0])]
+    if len(tasks) <= 1:
+        return [work(task) for task in tasks]
     abandoned = _abandoned.get(None) or threading.Event()
     results: list[Any] = [None] * len(tasks)
     pending = iter(range(len(tasks)))

@@ -13,7 +13,7 @@ from persunravel.diagrams.checks import FAR
 class Chunk(NamedTuple):
     """Intervals that are not empty, clamped to the range and in the widest float type."""
 
-    index: Tensor
+    sources: Tensor
     rows: Tensor
     ends: Tensor
     weights: Tensor

@@ -103,6 +103,6 @@ def overlap_slopes(
         for side, end in enumerate(link.x_box):
             if end <= STOP:
                 binds = _step(v[side] - u[side]) if side % 2 else -_step(u[side] - v[side])
-                slopes[p.index, end] += (pull * rates[side // 2] * binds).sum(1)
-        slopes[p.index, 2] += (pull * width * height).sum(1)
+                slopes[p.sources, end] += (pull * rates[side // 2] * binds).sum(1)
+        slopes[p.sources, 2] += (pull * width * height).sum(1)
     return x.finish_slopes(slopes)

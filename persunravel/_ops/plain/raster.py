@@ -181,10 +181,10 @@ def paint_slopes(
         areas = summed_areas(images[group.start : group.stop], canvas)
         for chunk, boxes in _boxes(x, canvas, low, high, CHUNK, group if mix is None else None):
             if mix is None:
-                slopes[chunk.index] += _look_up(areas, chunk.rows - group.start, boxes)
+                slopes[chunk.sources] += _look_up(areas, chunk.rows - group.start, boxes)
                 continue
             for i in group:
                 found = _look_up(areas, i - group.start, boxes)
-                slopes[chunk.index] += mix[chunk.rows, i, None] * found
+                slopes[chunk.sources] += mix[chunk.rows, i, None] * found
     slopes[:, :2] *= canvas.cells / (high - low)
     return x.finish_slopes(slopes)
