@@ -8,7 +8,8 @@ import torch
 def in_order(bars, shortest=0.0):
     bars = np.asarray(bars, np.float64).reshape(-1, 2)
     bars = bars[bars[:, 1] > bars[:, 0] + shortest]
-    return bars[np.lexsort((bars.round(5) if shortest else bars).T[::-1])]
+    births, deaths = bars.T
+    return bars[np.lexsort([births, deaths, births.round(5) if shortest else births])]
 
 
 def assert_same(ours, theirs, tolerance=0.0):

@@ -4,6 +4,7 @@ import gudhi
 import numpy as np
 import pytest
 import torch
+from gudhi.sklearn import rips_persistence
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
@@ -34,6 +35,23 @@ def test_equals_ripser(x, generators):
     assert_same(ours.to_arrays()[0], theirs, 1e-5)
 
 
+@pytest.mark.parametrize("generators", [False, True])
+@given(st.integers(0, 999), st.integers(64, 120), st.integers(1, 4), st.booleans(), st.booleans())
+def test_cutting_long_edges_changes_no_bar(generators, seed, points, dimension, tied, holed):
+    x = cloud(seed, points, dimension, tied)
+    if holed:
+        x = np.c_[np.cos(7 * x[:, 0]), np.sin(7 * x[:, 0]), x[:, 1:] / 5]
+    ours = RipsPersistence(generators=generators)([x]).to_arrays()[0]
+    assert_same(ours, rips_persistence.RipsPersistence([0, 1]).fit_transform([x])[0], 1e-12)
+
+
+def test_a_cycle_that_outlives_the_cut_is_followed_to_its_death():
+    """In a grid with the taxicab metric, every square is born at 1 and dies at 2."""
+    grid = np.indices((9, 9)).reshape(2, -1).T
+    diagrams = RipsPersistence(precomputed=True)([cdist(grid, grid, "cityblock")])
+    assert_same(diagrams.to_arrays()[0], [[(0, 1)] * 80 + [(0, math.inf)], [(1, 2)] * 64])
+
+
 @given(clouds, thresholds)
 def test_generators_have_the_lengths_of_the_bars(x, threshold):
     diagrams = RipsPersistence(max_degree=2, threshold=threshold, generators=True)([x])
@@ -55,6 +73,8 @@ def test_gradcheck(precomputed, threshold):
 
     x = torch.tensor(cloud(1, 14, 2), requires_grad=True)
     assert torch.autograd.gradcheck(through, x, fast_mode=True)
+    if not precomputed:  # torch.cdist has no second derivative.
+        assert torch.autograd.gradgradcheck(through, x, fast_mode=True)
 
 
 def test_duplicate_points():
