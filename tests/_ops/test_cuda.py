@@ -1,9 +1,10 @@
 """The Triton kernels against the contract: on the GPU if there is one, and else interpreted.
 
-Without a GPU a case takes seconds, so only those in `SAMPLE` run, unless ALL_CASES=1 is set.
+Without a GPU, overlaps and builds are slow, so only those in `SAMPLE` run unless ALL_CASES=1 is set.
 """
 
 import dataclasses
+import functools
 import json
 import os
 import subprocess
@@ -42,9 +43,6 @@ SAMPLE = {
     "test_paired[pairs-channels-float64]",
     "test_float32_keeps_nearly_invisible_bars[trees]",
     "test_float32_keeps_weights_that_nearly_cancel[trees]",
-    "test_biplane[tied-float32]",
-    "test_linear[3-ragged-float64]",
-    "test_mass_has_its_slope_at_the_ends_of_the_range",
     "test_every_kernel_compiles[80-one]",
     "test_every_kernel_compiles[90-many]",
 }
@@ -74,17 +72,15 @@ def skip_unless_sampled(request):
 
 
 def is_empty(request):
-    """Whether a case has no bars, so that no kernel runs. Any other case may be skipped."""
-    if "no bars" in request.node.name or "no samples" in request.node.name:
-        return True
-    skip_unless_sampled(request)
-    return False
+    """Whether a case has no bars, so that no kernel runs."""
+    return "no bars" in request.node.name or "no samples" in request.node.name
 
 
 class TestOverlaps(contract.OverlapsContract):
     @pytest.fixture(params=["pairs", "trees"])
     def device(self, request, monkeypatch, ran):
-        empty = is_empty(request)
+        if not (empty := is_empty(request)):
+            skip_unless_sampled(request)
         if request.param == "trees":
             monkeypatch.setattr(gram, "FEW", 0)
         yield DEVICE
@@ -98,9 +94,8 @@ class TestOverlaps(contract.OverlapsContract):
 class TestRaster(contract.RasterContract):
     @pytest.fixture
     def device(self, request, ran):
-        empty = is_empty(request)
         yield DEVICE
-        assert ({"splat", "_fill"} <= set(ran)) != empty
+        assert ({"splat", "_fill"} <= set(ran)) != is_empty(request)
 
 
 def assert_as_plain(call, *diagrams):
@@ -157,6 +152,24 @@ def test_a_huge_row_is_never_walked_for_each_small_one(monkeypatch, ran):
 
     assert_as_plain(call, huge)
     assert [(y.rows(1), len(y.spans)) for y in met] == [(1, 300), (1, 7)]
+
+
+def test_programs_of_one_warp_take_turns_at_uneven_chunks(monkeypatch, ran):
+    """The grid is sized for an even share of the rows, and here the last chunk has most of them."""
+    monkeypatch.setattr(gram, "LANES", gram.WARP)
+    monkeypatch.setattr(gram, "BUSY", 128)
+    monkeypatch.setattr(gram, "FEW", 0)
+    monkeypatch.setattr(gram, "CHUNK", 4)
+    call = functools.partial(functional.hilbert_kernel, range_intervals=RANGE)
+    assert_as_plain(call, sized([4, 1, 0, 1]), sized([5, 1, 1, 1]))
+    assert ran.count("sum_areas") == 2
+
+
+def test_a_wide_band_is_walked_in_flatter_tiles(monkeypatch, ran):
+    monkeypatch.setattr(band, "TILE", 32)
+    call = functools.partial(functional.biplane, pixel_columns=9, range_intervals=RANGE)
+    assert_as_plain(call, sized([5]))
+    assert {"_fill", "_integrate"} <= set(ran)
 
 
 def test_crowded_images_in_several_groups(monkeypatch, ran):

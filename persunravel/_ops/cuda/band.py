@@ -17,7 +17,10 @@ from torch import Tensor
 from persunravel._ops.cuda.device import constant, launch
 from persunravel._ops.stamps import Canvas
 
-#: The most cells for which a row of sums fits the shared memory of every GPU that Triton supports.
+#: The entries that a program holds at a time, unless one row has more.
+TILE = 4096
+
+#: The most cells for which a row of sums fits into 64 kB of shared memory.
 WIDEST = 8184
 
 
@@ -34,7 +37,7 @@ def _walk(kernel: triton.JITFunction, canvas: Canvas, out: Tensor, *args: Tensor
         (len(out) * canvas.layers,),
         out,
         *(*args, rims, canvas.layers, canvas.height, canvas.cells, canvas.padding),
-        ROWS=min(8, max(1, 4096 // columns)),
+        ROWS=min(8, max(1, TILE // columns)),
         COLUMNS=columns,
         num_warps=4 if columns < 256 else 8,
     )
