@@ -73,7 +73,7 @@ def main(per_class=40, columns=200, steps=200, figure=Path("figures/sphere_torus
     canvas, axes = plt.subplots(1, 2, figsize=(11, 4), layout="compressed")
     limit = normal.abs().max()
     for ax, weight, title in zip(axes, (normal, strip.weight), ("SVM", "After SGD"), strict=True):
-        image = ax.imshow(reshear(weight.detach()), cmap="RdBu_r", vmin=-limit, vmax=limit)
+        image = ax.imshow(reshear(weight).numpy(force=True), cmap="RdBu_r", vmin=-limit, vmax=limit)
         ax.set(title=title, xticks=[], yticks=[])
     canvas.colorbar(image, ax=axes, label="weight: red for a torus")
     figure.parent.mkdir(parents=True, exist_ok=True)

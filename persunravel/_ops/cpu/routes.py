@@ -58,13 +58,14 @@ def _costs(job: Job) -> tuple[float, Sweep, Sweep]:
     width, entries = job.x[0].itemsize, n * m * len(job.links) * ENTRY
     if (bound := size * y_size * PAIR * width + entries) < START:
         return bound, (math.inf, None), (math.inf, None)
-    count, points, y_points = _census(job.x[2], job.y[2], *job.table[:2], job.links).tolist()
+    slots, y_slots = job.table[:2]
+    count, points, y_points = _census(job.x[2], job.y[2], slots, y_slots, job.links).tolist()
     if any(len(weights) and weights.min() < 0 for weights in (job.x[1], job.y[1])):
         width = 8
     return (
         count * PAIR * width + entries + points + y_points,
-        _sweep_cost(n, points, m, y_size, job.table[1]),
-        _sweep_cost(m, y_points, n, size, job.table[0]),
+        _sweep_cost(n, points, m, y_size, y_slots),
+        _sweep_cost(m, y_points, n, size, slots),
     )
 
 
