@@ -8,6 +8,7 @@ import math
 import torch
 from torch import Tensor
 
+from persunravel.functional._rescale import check_scale
 from persunravel.functional._strip import energy as _energy
 from persunravel.functional._strip import variational_energy
 
@@ -45,6 +46,13 @@ def hinge_loss(scores: Tensor, labels: Tensor, *, rounding: float = 0.0) -> Tens
             short, torch.zeros_like(short), reduction="none", beta=rounding
         )
     return short.sum(1)
+
+
+def check_penalties(energy: float, variational: float) -> tuple[float, float]:
+    """Return penalties as Python floats, if they give the objective exactly one minimum."""
+    if not 0 <= variational < math.inf:
+        raise ValueError(f"variational must be finite and at least 0, but got {variational}.")
+    return check_scale(energy, "energy"), float(variational)
 
 
 def strip_penalty(
@@ -102,4 +110,5 @@ class StripWaves:
         parts = self.spectrum(images) / (mass + stiffness * self.eigenvalues) @ self.cosines.T
         waves = torch.complex(*parts.unbind(-3)) * self.unshear.conj()
         waves[..., 1:-1, :] /= math.sqrt(2)
-        return torch.fft.irfft(waves, self.length, dim=-2, norm="ortho")[..., : self.rows, :]
+        ring: Tensor = torch.fft.irfft(waves, self.length, dim=-2, norm="ortho")
+        return ring[..., : self.rows, :]

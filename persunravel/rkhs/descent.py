@@ -24,7 +24,7 @@ class Descent:
         memory: The number of steps whose curvature is remembered.
 
     Attributes:
-        point: The best point so far, with its `value`.
+        point: The best point so far. Set its `value` to ∞ when the objective changes.
     """
 
     def __init__(
@@ -33,11 +33,11 @@ class Descent:
         self.precondition, self.tolerance = precondition, tolerance
         self.history: collections.deque[tuple[Tensor, Tensor, float]]
         self.history = collections.deque(maxlen=memory)
-        self.value = math.inf
+        self.value = self._expected = math.inf
         self.point = self.gradient = torch.empty(0)
 
     def tell(self, point: Tensor, value: float, gradient: Tensor) -> Tensor | None:
-        """Return the next point to evaluate, or None if `self.point` is the minimum."""
+        """Return the next point to evaluate, or None if none would be better than `self.point`."""
         if self.value < math.inf:
             step = point - self.point
             slope = float(step @ self.gradient)
@@ -51,8 +51,13 @@ class Descent:
                 self.history.append((step, change, curvature))
         self.point, self.value, self.gradient = point, value, gradient
         newton = self._inverse_hessian(gradient)
-        expected = float(newton @ gradient) / 2
-        return None if expected <= self.tolerance * abs(value) else point - newton
+        self._expected = float(newton @ gradient) / 2
+        return None if self._expected <= self.tolerance * abs(value) else point - newton
+
+    @property
+    def converged(self) -> bool:
+        """Whether little is left to gain. A noisy objective can end the descent before that."""
+        return self._expected <= max(self.tolerance, 1e-6) * abs(self.value)
 
     def _inverse_hessian(self, vector: Tensor) -> Tensor:
         vector, shares = vector.clone(), []
@@ -70,10 +75,11 @@ class Descent:
 
 def minimise(
     objective: Callable[[Tensor], tuple[float, Tensor]], start: Tensor, descent: Descent
-) -> tuple[Tensor, bool]:
-    """Run a descent on a function that gives its value and gradient. Tell if it converged, too."""
-    point: Tensor | None = start
+) -> Tensor:
+    """Run a descent on a function that gives its value and gradient, and return the best point."""
+    point = start
     for _ in range(_PATIENCE):
-        if point is not None:
-            point = descent.tell(point, *objective(point))
-    return descent.point, point is None
+        if (proposal := descent.tell(point, *objective(point))) is None:
+            break
+        point = proposal
+    return descent.point

@@ -9,7 +9,6 @@ from typing import Any, Self
 
 import pytorch_lightning as pl
 import torch
-from pytorch_lightning.utilities.warnings import PossibleUserWarning
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector
 
@@ -18,19 +17,19 @@ from persunravel.diagrams import Diagrams
 from persunravel.diagrams.checks import check_count
 from persunravel.functional import DEFAULT_RANGE, Intervals
 from persunravel.functional._batch import Range
+from persunravel.functional._objective import check_penalties
 from persunravel.functional._rescale import check_scale
 from persunravel.functional._svm import class_pairs
 from persunravel.nn import HilbertBitmap, HilbertDual, HilbertLinear
 from persunravel.rkhs.descent import Descent
-from persunravel.rkhs.logistic import curvature
-from persunravel.training._curvature import Preconditioner
+from persunravel.rkhs.images import Images, Preconditioner, curvature
 from persunravel.training._data import DiagramDataModule
 
 #: Diagrams in the model's range, or their bitmaps.
 Inputs = Intervals | Tensor
 
-#: The most samples, and pixels in all, that the preconditioner is made from.
-_SKETCH_SAMPLES, _SKETCH_PIXELS = 256, 2**23
+#: The preconditioner is made from the first batch, or as much of it as has this many pixels.
+_SKETCH_PIXELS = 2**24
 
 
 class StripClassifier(pl.LightningModule):
@@ -65,8 +64,9 @@ class StripClassifier(pl.LightningModule):
             outputs=classes if classes > 2 else None,
         ).double()
         self.tolerance = check_scale(tolerance, "tolerance")
-        plain = {**self.linear.settings(), "classes": self.classes, "tolerance": self.tolerance}
-        self.save_hyperparameters(plain)
+        self.save_hyperparameters()
+        # A checkpoint loads weights-only, which takes plain Python values alone.
+        self.hparams.update(self.linear.settings(), classes=self.classes, tolerance=self.tolerance)
         self.set_penalties(energy, variational)
 
     @classmethod
@@ -91,9 +91,7 @@ class StripClassifier(pl.LightningModule):
 
     def set_penalties(self, energy: float, variational: float) -> None:
         """Change the two penalties for the next fit. The weight stays, as its start."""
-        if not 0 <= variational < math.inf:
-            raise ValueError(f"variational must be finite and at least 0, but got {variational}.")
-        self.energy, self.variational = check_scale(energy, "energy"), float(variational)
+        self.energy, self.variational = check_penalties(energy, variational)
         self.hparams.update(energy=self.energy, variational=self.variational)
         self.converged = False
 
@@ -141,8 +139,10 @@ class StripClassifier(pl.LightningModule):
         self.converged = False
         self._descent: Descent | None = None
         self._proposal: Tensor | None = None
+        self._samples = 0.0
+        self._clear_sums()
 
-    def on_train_epoch_start(self) -> None:
+    def _clear_sums(self) -> None:
         #: The samples, those classified rightly, their loss and the loss that is descended.
         self._totals = self.linear.bias.new_zeros(4)
         self._gradient = torch.zeros_like(self._point())
@@ -151,9 +151,10 @@ class StripClassifier(pl.LightningModule):
         x, labels = batch
         if self._descent is None:
             self._descent = self._start_descent(x)
-        if batch_idx == 0:
+        if not self._totals[0]:
             self._move_to(self._point() if self._proposal is None else self._proposal)
-        scores = self._checked_scores(x, labels)
+        self._check_labels(labels)
+        scores = self(x)
         descended = self._descended_loss(scores, labels).sum()
         self._gradient += self._flat_gradient(descended)
         hits, loss = _hits(scores, labels), self.loss(scores.detach(), labels).sum()
@@ -161,9 +162,11 @@ class StripClassifier(pl.LightningModule):
         self._totals += torch.stack(sums)
 
     def on_train_epoch_end(self) -> None:
-        assert self._descent is not None
         sums = torch.cat([self._totals, self._gradient])
         sums = self.trainer.strategy.reduce(sums, reduce_op="sum")
+        self._clear_sums()
+        if not sums[0]:  # Training was resumed at the end of this epoch.
+            return
         means = sums[1:] / sums[0]
         accuracy, loss, descended = means[:3].tolist()
         penalty = self.penalty()
@@ -172,22 +175,15 @@ class StripClassifier(pl.LightningModule):
             raise ValueError(f"The objective is {objective}. Look for NaN or ∞ in the bitmaps.")
         metrics = {"train_loss": loss, "train_accuracy": accuracy, "objective": objective}
         self.log_dict(metrics, prog_bar=True, sync_dist=True)
-        value = descended + penalty.item()
-        self._proposal = self._descent.tell(self._point(), value, gradient)
-        if self._proposal is None:
-            self._proposal = self._descent.point
-            if self._is_final(objective, value):
-                self.converged = self.trainer.should_stop = True
-            else:
-                self._descent.value = math.inf
+        self._descend(float(sums[0]), objective, descended + penalty.item(), gradient)
 
     def on_train_end(self) -> None:
-        if self._descent is not None:
+        if self._descent is not None and self._samples:
             self._move_to(self._descent.point)
             if not self.converged:
                 warnings.warn(
                     f"Training stopped after {self.current_epoch} epochs, before it converged. "
-                    "Raise max_epochs, or the penalties.",
+                    "Raise max_epochs or the penalties, and let each epoch see the same samples.",
                     stacklevel=1,
                 )
         self._descent = self._proposal = None
@@ -198,6 +194,20 @@ class StripClassifier(pl.LightningModule):
     def test_step(self, batch: tuple[Inputs, Tensor], batch_idx: int) -> None:
         self._evaluate("test", *batch)
 
+    def _descend(self, samples: float, objective: float, value: float, gradient: Tensor) -> None:
+        """Find the next epoch's point, or end the training."""
+        if self._descent is None or samples < self._samples:  # The epoch was cut short.
+            return
+        if samples > self._samples:  # So was the last one, if there was one.
+            self._samples, self._descent.value = samples, math.inf
+        self._proposal = self._descent.tell(self._point(), value, gradient)
+        if self._proposal is None:
+            self._proposal = self._descent.point
+            if self._is_final(objective, value) or not self._descent.converged:
+                self.converged, self.trainer.should_stop = self._descent.converged, True
+            else:
+                self._descent.value = math.inf
+
     def _descended_loss(self, scores: Tensor, labels: Tensor) -> Tensor:
         """A smooth stand-in for `loss`."""
         return self.loss(scores, labels)
@@ -206,38 +216,36 @@ class StripClassifier(pl.LightningModule):
         """Whether the stand-in's minimum will do. If not, a closer stand-in takes over."""
         return True
 
-    def _curvature(self, value: float) -> float:
-        return curvature(value)
-
     def _evaluate(self, stage: str, x: Inputs, labels: Tensor) -> None:
-        scores = self._checked_scores(x, labels)
+        self._check_labels(labels)
+        scores = self(x)
         metrics = {"loss": self.loss(scores, labels), "accuracy": _hits(scores, labels)}
         means = {f"{stage}_{name}": values.mean() for name, values in metrics.items()}
         self.log_dict(means, batch_size=len(labels), sync_dist=True)
 
-    def _checked_scores(self, x: Inputs, labels: Tensor) -> Tensor:
+    def _check_labels(self, labels: Tensor) -> None:
         if (wrong := (labels < 0) | (labels >= self.classes)).any():
             raise ValueError(
                 f"Labels must be class indices from 0 to {self.classes - 1}, but one is "
                 f"{int(labels[wrong][0])}. Pass the number of classes as classes=."
             )
-        return self.forward(x)
 
-    def _bitmaps(self, x: Inputs) -> Tensor:
-        if not isinstance(x, Tensor):
+    def _images(self, x: Diagrams | Tensor) -> Images:
+        self(x[:1])  # Its errors name what does not fit the model.
+        if isinstance(x, Diagrams):
             grid = {k: v for k, v in self.linear.settings().items() if k != "channels"}
             x = HilbertBitmap(**grid).forward(x)
-        return x.detach().to(self.linear.weight)
+        return Images.of(
+            x.detach().to(torch.promote_types(x.dtype, torch.float32)), self.linear.pixel_area
+        )
 
     def _start_descent(self, x: Inputs) -> Descent:
-        pixels = self.linear.weight.numel() // self.linear.bias.numel()
-        count = min(_SKETCH_SAMPLES, max(2, _SKETCH_PIXELS // pixels))
+        count = max(32, _SKETCH_PIXELS * self.linear.bias.numel() // self.linear.weight.numel())
         few = (x if isinstance(x, Tensor | Diagrams) else Diagrams.from_padded(x))[:count]
-        self(few[:1])  # Its errors name what does not fit the model.
-        area = self.linear.pixel_area
-        features = self.trainer.strategy.broadcast(self._bitmaps(few).cpu()).to(self.device) * area
-        inverse = Preconditioner(features, self.energy * area, self.variational)
-        descent = Descent(lambda v: inverse(v, self._curvature(descent.value)), self.tolerance)
+        images = self._images(self.trainer.strategy.broadcast(few.to("cpu")).to(self.device))
+        inverse = Preconditioner(images.spread(), images.area, self.energy, self.variational)
+        memory = min(100, max(10, _SKETCH_PIXELS // 8 // self.linear.weight.numel()))
+        descent = Descent(lambda v: inverse(v, curvature(descent.value)), self.tolerance, memory)
         return descent
 
     def _point(self) -> Tensor:
@@ -269,8 +277,8 @@ def _quiet() -> Iterator[None]:
     level = logger.level
     logger.setLevel(logging.WARNING)
     try:
-        with warnings.catch_warnings(action="ignore", category=PossibleUserWarning):
-            warnings.filterwarnings("ignore", category=FutureWarning, module="pytorch_lightning")
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="pytorch_lightning")
             yield
     finally:
         logger.setLevel(level)

@@ -1,0 +1,15 @@
+"""scikit-learn estimators that take raw, unscaled `Diagrams`."""
+
+from persunravel.estimators._features import HilbertFeatures
+from persunravel.estimators._gp import HilbertGPClassifier
+from persunravel.estimators._landmark import LandmarkClassifier
+from persunravel.estimators._logistic import HilbertLogisticRegression
+from persunravel.estimators._svc import HilbertSVC
+
+__all__ = [
+    "HilbertFeatures",
+    "HilbertGPClassifier",
+    "HilbertLogisticRegression",
+    "HilbertSVC",
+    "LandmarkClassifier",
+]

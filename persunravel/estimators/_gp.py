@@ -1,0 +1,104 @@
+"""`HilbertGPClassifier`. GPyTorch is imported only when one is fitted or loaded."""
+
+import copy
+import dataclasses
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from persunravel import rkhs
+from persunravel.diagrams.checks import check_count
+from persunravel.estimators._base import MOST_FITTED, Array, KernelClassifier, draw_rows, settings
+from persunravel.rkhs import Points
+from persunravel.rkhs.axes import eigenpairs
+from persunravel.rkhs.points import inner, join
+
+
+@settings
+class HilbertGPClassifier(KernelClassifier):
+    """A variational Gaussian process with a probit link, which says how sure it is.
+
+    The inducing diagrams are chosen greedily, to lower their MMD to the training set. The kernel's
+    height and length scale are learnt. With many classes each is set against the rest, and the
+    probabilities are normalised. After one pass over the samples, the time depends only on
+    `n_inducing` and `n_steps`. It needs `pip install persunravel[gp]`.
+
+    Args:
+        n_inducing: The most inducing diagrams.
+        n_steps: The optimiser's steps, each on at most 1,024 samples.
+        kernel: As for `HilbertSVC`, like the other settings, but not "sigmoid".
+
+    Attributes:
+        inducing_indices_: The rows of the training set that are inducing diagrams.
+        model_: The `persunravel.gp.ProbitGP`.
+
+    Example:
+        >>> from persunravel import Diagrams
+        >>> x = Diagrams.from_arrays([[[(0, death)]] for death in (1, 2, 3, 7, 8, 9)])
+        >>> model = HilbertGPClassifier(n_steps=10).fit(x, list("aaabbb"))
+        >>> probabilities, deviations = model.predict_proba(x, return_std=True)
+        >>> probabilities.argmax(1)
+        array([0, 0, 0, 1, 1, 1])
+    """
+
+    n_inducing: int = 100
+    n_steps: int = 100
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit on raw diagrams, with labels of any type."""
+        try:
+            from persunravel import gp
+        except ModuleNotFoundError as error:
+            raise ImportError("HilbertGPClassifier needs: pip install persunravel[gp]") from error
+        count, steps = (
+            check_count(name, getattr(self, name)) for name in ("n_inducing", "n_steps")
+        )
+        x, labels, kept = self._read_labelled(X, y, sample_weight)
+        rows = draw_rows(len(x), max(count, MOST_FITTED))
+        points, kernel = self._fit_kernel(x, rows), self.kernel_
+        chosen = rkhs.select_by_discrepancy(
+            kernel(points), min(count, len(x)), labels.weights[rows]
+        )
+        self.inducing_indices_ = (rows if isinstance(kept, slice) else kept[rows])[chosen].numpy()
+
+        self._basis = join([points[chosen].to(torch.float64), kernel.mean]).to(torch.float64)
+        values, vectors = eigenpairs(inner(self._basis))
+        self._to_coordinates = vectors * values.rsqrt()
+        inducing, mean = self._coordinates(self._basis).split([len(chosen), 1])
+        covariance = gp.DiagramKernel(inducing, dataclasses.replace(kernel, mean=mean))
+        self.model_ = gp.ProbitGP(covariance, covariance.rows(), labels.outputs)
+        samples = torch.cat([self._coordinates(block) for _, block in self.embedding_.blocks(x)])
+        targets = labels.one_hot().double()
+        self.model_.fit(covariance.add(samples), targets, labels.weights, steps=steps)
+        covariance.table = inducing
+        return self
+
+    def predict_proba(self, X: Any, return_std: bool = False) -> Any:
+        """The (samples, classes) probabilities, and if asked their posterior standard deviations."""
+        means, deviations = self._map(X, self._posterior).unbind(2)
+        if len(self.classes_) == 2:
+            means, deviations = torch.cat([1 - means, means], 1), deviations.repeat(1, 2)
+        total = means.sum(1, keepdim=True)
+        probabilities = (means / total).numpy()
+        return (probabilities, (deviations / total).numpy()) if return_std else probabilities
+
+    def decision_function(self, X: Any) -> Array:
+        """The log-odds of the second of two classes, or else (samples, classes) log-probabilities."""
+        logs = torch.from_numpy(self.predict_proba(X)).clamp(min=1e-300).log()
+        return (logs[:, 1] - logs[:, 0] if len(self.classes_) == 2 else logs).numpy()
+
+    def _coordinates(self, points: Points) -> Tensor:
+        """Short vectors with the points' norms, and their products with the inducing points.
+
+        A sparse model reads no other products. The last coordinate is the distance from the span.
+        """
+        points = points.to(torch.float64)
+        within = inner(points, self._basis) @ self._to_coordinates
+        beyond = (inner(points, paired=True) - within.square().sum(1)).clamp(min=0).sqrt()
+        return torch.cat([within, beyond[:, None]], 1)
+
+    def _posterior(self, points: Points) -> Tensor:
+        model = copy.deepcopy(self.model_)
+        rows = model.covariance.base_kernel.add(self._coordinates(points))
+        return torch.stack(model.probabilities(rows), 2)
