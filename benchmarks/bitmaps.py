@@ -62,9 +62,7 @@ def main() -> None:
     tracemalloc.start()
     step(linear, diagrams)
     own = diagrams.bars.nbytes + diagrams.weights.nbytes + tracemalloc.get_traced_memory()[1]
-    print(
-        f"\nThat step holds {own / 1e6:.0f} MB of bars and scratch; the bitmaps take {bitmaps.nbytes / 1e6:.0f} MB."
-    )
+    print(f"\nThat step holds {own / 1e6:.0f} MB; the bitmaps take {bitmaps.nbytes / 1e6:.0f} MB.")
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import argparse
 import gzip
 import importlib
 import itertools
-import resource
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -18,7 +18,7 @@ import torch
 from gudhi.sklearn import cech_persistence, cubical_persistence, rips_persistence
 from scipy.spatial import KDTree
 
-from benchmarks.timing import compare, duration, heading, row, seconds
+from benchmarks.timing import compare, duration, heading, peak_memory, row, seconds
 from persunravel import Diagrams, datasets
 from persunravel.persistence import (
     AlphaPersistence,
@@ -177,12 +177,10 @@ def whole_jobs(mnist: Path | None) -> None:
 
 
 def job(work: str, diagrams: Callable[[], Diagrams]) -> None:
-    def peak() -> int:
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-
-    before, results = peak(), []
-    time = seconds(lambda: results.append(len(diagrams().bars)), warm=False)
-    row(work, duration(time), f"{results[0]:,}", f"{(peak() - before) / 1e6:.0f} MB")
+    start = time.perf_counter()
+    result, memory = peak_memory(diagrams)
+    elapsed = time.perf_counter() - start
+    row(work, duration(elapsed), f"{len(result.bars):,}", f"{memory / 1e6:.0f} MB")
 
 
 def main() -> None:
@@ -192,7 +190,7 @@ def main() -> None:
     arguments = parser.parse_args()
     data, only = arguments.data, arguments.only
     torch.manual_seed(0)
-    if only in (None, "jobs"):  # First, before the peers raise the peak memory.
+    if only in (None, "jobs"):
         whole_jobs(data and data / "MNIST" / "raw")
     if only in (None, "intervals"):
         intervals_alone()

@@ -1,9 +1,12 @@
 """Timing side by side, and the tables that the benchmarks print."""
 
+import ctypes
 import platform
 import statistics
 import time
 from collections.abc import Callable
+from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -24,6 +27,18 @@ def seconds(work: Callable[[], object], *, budget: float = 0.5, warm: bool = Tru
         finish()
         times.append(time.perf_counter() - start)
     return statistics.median(times)
+
+
+def peak_memory(work: Callable[[], Any]) -> tuple[Any, int]:
+    """The result of `work`, and the bytes by which it raises the resident memory. Needs Linux."""
+
+    def status(field: str) -> int:
+        return 1024 * int(Path("/proc/self/status").read_text().split(field)[1].split()[0])
+
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
+    before = status("VmRSS:")
+    return work(), status("VmHWM:") - before
 
 
 def duration(time: float) -> str:

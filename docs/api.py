@@ -48,7 +48,7 @@ def members(kind: type) -> list[str]:
     for name in dict.fromkeys(name for base in ours for name in vars(base)):
         member = inspect.getattr_static(kind, name)
         hook = name in foreign and name != "forward"
-        if name.startswith("_") or name == "settings" or hook:
+        if name.startswith("_") or name == "settings" or name.endswith("_request") or hook:
             continue
         if isinstance(member, property):
             parts.append(f"**`{kind.__name__}.{name}`**: {prose(member)}")

@@ -170,7 +170,7 @@ class Diagrams:
         return cls._adopt(_tables.from_torch_topological(output), degrees)
 
     @classmethod
-    def from_checked(
+    def _from_checked(
         cls, bars: Tensor, sizes: Sizes, extent: tuple[float, float], generators: Tensor | None
     ) -> Diagrams:
         """Wrap bars that the caller knows to be valid and within `extent`, with no check or copy."""
@@ -277,7 +277,7 @@ class Diagrams:
         replaced._extent = None
         return replaced
 
-    def rescaled(self, bars: Tensor, range_intervals: tuple[float, float]) -> Diagrams:
+    def _rescaled(self, bars: Tensor, range_intervals: tuple[float, float]) -> Diagrams:
         """Return the same layout with bars that the caller has mapped into `range_intervals`."""
         stamped = self._derive(bars, self.weights, self.generators)
         stamped._extent = stamped.range_intervals = range_intervals

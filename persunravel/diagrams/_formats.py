@@ -1,8 +1,13 @@
 """The text formats that hold diagrams: Ripser's printed output, gudhi's `.pers`, and CSV."""
 
+import contextlib
 import csv
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from persunravel.diagrams.text import Line
 
@@ -29,7 +34,28 @@ _RIPSER_BAR = re.compile(r"\s*\[([^,]+),([^,)]*)\)\s*(:.*)?")
 _DECIMAL_COMMA = re.compile(r"[-−+]?(0,\d+|\d+,(\d\d?|\d{4,}))([eE][-+]?\d+)?")
 
 
-def ripser_rows(lines: Sequence[Line]) -> Iterator[Row]:
+class Table(NamedTuple):
+    """The lines that hold bars, and the columns that any of them states, masked in the others."""
+
+    lines: Sequence[Line]
+    columns: dict[str, NDArray[np.float64]]
+
+
+def _tabulate(rows: Iterable[Row]) -> Table:
+    listed = list(rows)
+    columns: dict[str, NDArray[np.float64]] = {}
+    for name in {name for _, row in listed for name in row}:
+        values = [row.get(name, 0.0) for _, row in listed]
+        columns[name] = np.ma.array(values, np.float64, mask=[name not in row for _, row in listed])
+    return Table([line for line, _ in listed], columns)
+
+
+def ripser_table(lines: Sequence[Line]) -> Table:
+    """Read what Ripser prints."""
+    return _tabulate(_ripser_rows(lines))
+
+
+def _ripser_rows(lines: Sequence[Line]) -> Iterator[Row]:
     """A section's heading gives a row of padding, so that its degree counts even if it is empty."""
     degree = None
     for line in lines:
@@ -49,9 +75,9 @@ def ripser_rows(lines: Sequence[Line]) -> Iterator[Row]:
         raise lines[0].error("no line 'persistence intervals in dim k:' follows, as Ripser prints.")
 
 
-def table_rows(
+def delimited_table(
     lines: Sequence[Line], columns: Sequence[str | None] | None, decimal: str | None, pers: bool
-) -> Iterator[Row]:
+) -> Table:
     """Read by `columns`, or else by the header, or else by the positions of a `.pers` file."""
     header = _header(lines)
     if header is None:
@@ -61,6 +87,23 @@ def table_rows(
     else:
         lines, delimiter, names = header
     names = names if columns is None else [name or "" for name in columns]
+    if lines and decimal != "," and (pers or names is not None):
+        with contextlib.suppress(ValueError):
+            return _plain_table(lines, delimiter, names)
+    return _tabulate(_delimited_rows(lines, delimiter, names, decimal, pers))
+
+
+def _plain_table(lines: Sequence[Line], delimiter: str, names: list[str] | None) -> Table:
+    """Most files hold nothing but a rectangle of numbers, which NumPy reads ten times faster."""
+    texts = [line.text for line in lines]
+    values = np.loadtxt(texts, delimiter=delimiter.strip(" ") or None, comments=None, ndmin=2)
+    named = zip(_PERS.get(values.shape[1], []) if names is None else names, values.T, strict=True)
+    return Table(lines, {name: column for name, column in named if name})
+
+
+def _delimited_rows(
+    lines: Sequence[Line], delimiter: str, names: list[str] | None, decimal: str | None, pers: bool
+) -> Iterator[Row]:
     rows = [(line, cells) for line in lines if any(cells := _cells(line, delimiter))]
     if decimal is None:
         commas = any(_DECIMAL_COMMA.fullmatch(cell) for _, cells in rows for cell in cells)

@@ -2,14 +2,21 @@
 
 import math
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from persunravel.diagrams._container import Diagrams
-from persunravel.diagrams._formats import COLUMNS, RIPSER_SECTION, Row, ripser_rows, table_rows
+from persunravel.diagrams._formats import (
+    COLUMNS,
+    RIPSER_SECTION,
+    Table,
+    delimited_table,
+    ripser_table,
+)
 from persunravel.diagrams._tables import DEGREE_RULE, sort_rows
 from persunravel.diagrams.checks import MAX_DEGREES, check_count
 from persunravel.diagrams.packing import with_degrees
@@ -62,11 +69,9 @@ def read_diagrams(
         defaults["degree"] = check_count("degree", degree, 0)
     tables, named, samples = [np.empty((0, len(COLUMNS)))], set[str](), 0
     for file in [path] if isinstance(path, str | os.PathLike) else path:
-        rows = []
-        for line, row in _rows(file, read_lines(file, encoding), format, columns, decimal):
-            named.update(row)
-            rows.append(_checked(line, defaults | row, superlevel))
-        tables.append(table := np.array(rows).reshape(-1, len(COLUMNS)))
+        stated = _table(file, read_lines(file, encoding), format, columns, decimal)
+        named.update(stated.columns)
+        tables.append(table := _checked(stated, defaults, superlevel))
         table[:, 0] += samples
         samples = int(table[:, 0].max(initial=samples)) + 1
     table = np.concatenate(tables)
@@ -95,39 +100,54 @@ def _check_options(
         )
 
 
-def _rows(
+def _table(
     file: FilePath,
     lines: list[Line],
     format: Format | None,
     columns: Sequence[str | None] | None,
     decimal: str | None,
-) -> Iterator[Row]:
+) -> Table:
     printed = format is None and any(RIPSER_SECTION.fullmatch(line.text) for line in lines)
     pers = format == "pers" or (format is None and Path(file).suffix.lower() == ".pers")
     if not lines and not pers and columns is None:
         raise ValueError(f"{file} is empty. A diagram without bars still needs its header.")
     if lines and (printed or format == "ripser"):
-        return ripser_rows(lines)
-    return table_rows(lines, columns, decimal, pers)
+        return ripser_table(lines)
+    return delimited_table(lines, columns, decimal, pers)
 
 
-def _checked(line: Line, row: dict[str, float], superlevel: bool) -> list[float]:
-    """The row's numbers in the order of `COLUMNS`, if they make a bar."""
-    if "degree" not in row:
-        raise line.error("the bar states no degree. Pass degree=.")
-    if not (0 <= row["degree"] < MAX_DEGREES and row["degree"] % 1 == 0):
-        raise line.error(f"the degree is {row['degree']:g}. {DEGREE_RULE}.")
+def _checked(table: Table, defaults: dict[str, float], superlevel: bool) -> NDArray[np.float64]:
+    """The (bars, `COLUMNS`) numbers, if each row makes a bar."""
+    absent = np.ma.array(np.zeros(len(table.lines)), mask=True)
+    stated = [table.columns.get(name, absent) for name in COLUMNS]
+    filled = [
+        np.ma.filled(v, defaults.get(name, 0)) for name, v in zip(COLUMNS, stated, strict=True)
+    ]
+    row = dict(zip(COLUMNS, filled, strict=True))
+
+    def refuse(bad: NDArray[np.bool_], cause: str) -> None:
+        if bad.any():
+            first = int(bad.argmax())
+            raise table.lines[first].error(cause.format(**{k: v[first] for k, v in row.items()}))
+
+    def no_index(values: NDArray[np.float64], most: int) -> NDArray[np.bool_]:
+        return np.asarray(values != values.round().clip(0, most))
+
+    if "degree" not in defaults:
+        unstated = np.ma.getmaskarray(stated[COLUMNS.index("degree")])
+        refuse(unstated, "the bar states no degree. Pass degree=.")
+    refuse(no_index(row["degree"], MAX_DEGREES - 1), f"the degree is {{degree:g}}. {DEGREE_RULE}.")
     for name, limit in _LIMITS.items():
-        if not (0 <= row[name] <= limit and row[name] % 1 == 0):
-            raise line.error(
-                f"the {name} is {row[name]:g}, but must be an index from 0 to {limit:,}."
-            )
+        cause = f"the {name} is {{{name}:g}}, but must be an index from 0 to {limit:,}."
+        refuse(no_index(row[name], limit), cause)
     birth, death = row["birth"], row["death"]
-    if math.isnan(birth) or math.isnan(death) or not math.isfinite(row["weight"]):
-        raise line.error("the bar holds a NaN or an infinite weight. Remove the line.")
-    if birth < death if superlevel else death < birth:
-        raise line.error(
-            f"the bar ({birth:g}, {death:g}) dies before it is born. Check the order of the "
-            f"columns, or pass superlevel={not superlevel}."
-        )
-    return [row[name] for name in COLUMNS]
+    refuse(
+        np.isnan(birth) | np.isnan(death) | ~np.isfinite(row["weight"]),
+        "the bar holds a NaN or an infinite weight. Remove the line.",
+    )
+    refuse(
+        birth < death if superlevel else death < birth,
+        "the bar ({birth:g}, {death:g}) dies before it is born. Check the order of the columns, "
+        f"or pass superlevel={not superlevel}.",
+    )
+    return np.column_stack(filled)

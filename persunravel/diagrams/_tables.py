@@ -16,20 +16,21 @@ Packed = tuple[Tensor, Sizes]
 DEGREE_RULE = f"A degree must be a whole number from 0 to {MAX_DEGREES - 1}"
 
 
-def sort_rows(
-    owners: Sizes, degrees: Any, shape: Sequence[int], least: int = 1
-) -> tuple[Sizes, Sizes]:
-    """The order that packs a table's rows, and the sizes, with at least `least` degrees.
-
-    `owners` holds each row's flat place in `shape`, which is (samples,) or (samples, channels).
-    """
-    if (bad := ~np.isin(degrees, np.arange(MAX_DEGREES))).any():
+def _count_degrees(owners: Sizes, degrees: Any, shape: Sequence[int]) -> int:
+    if (bad := degrees != degrees.round().clip(0, MAX_DEGREES - 1)).any():
         sample = owners[bad.argmax()] // math.prod(shape[1:])
         raise ValueError(
             f"Sample {sample} has a bar of degree {degrees[bad.argmax()]}. {DEGREE_RULE}. "
             "Check the order of the columns."
         )
-    count = max(least, int(degrees.max(initial=0)) + 1)
+    return int(degrees.max(initial=0)) + 1
+
+
+def sort_rows(owners: Sizes, degrees: Any, shape: Sequence[int], count: int) -> tuple[Sizes, Sizes]:
+    """The order that packs a table's rows, and the sizes, for valid degrees below `count`.
+
+    `owners` holds each row's flat place in `shape`, which is (samples,) or (samples, channels).
+    """
     check_memory("The table of sizes", (*shape, count), torch.int64, torch.device("cpu"))
     slots = owners * count + degrees.astype(np.int64)
     sizes = np.bincount(slots, minlength=math.prod(shape) * count)
@@ -38,10 +39,10 @@ def sort_rows(
 
 def _pack(bars: Tensor, owners: Sizes, degrees: Any, shape: Sequence[int]) -> Packed:
     """Pack a table without its padding, whose degrees still count."""
-    _, listed = sort_rows(owners, degrees, shape)
+    count = _count_degrees(owners, degrees, shape)
     real = np.flatnonzero((bars[:, 0] != bars[:, 1]).numpy(force=True))
-    order, sizes = sort_rows(owners[real], degrees[real], shape, listed.shape[-1])
-    return bars[torch.from_numpy(real[order])], sizes
+    order, sizes = sort_rows(owners[real], degrees[real], shape, count)
+    return bars.index_select(0, torch.from_numpy(real[order]).to(bars.device)), sizes
 
 
 def _pack_degree_first(tables: Sequence[Any]) -> Packed:
@@ -103,8 +104,10 @@ def from_triples(triples: Any) -> Packed:
             "Expected births, deaths and degrees in the shape (samples, k, 3), but got shape "
             f"{tuple(table.shape)}. For one diagram, pass diagram[None]."
         )
-    listed = ~table.isnan().all(-1)
-    rows, counts = table[listed], listed.sum(-1).flatten().numpy(force=True)
+    rows, counts = table.flatten(0, -2), np.full(math.prod(table.shape[:-2]), table.shape[-2])
+    if table[..., 2].isnan().any():
+        listed = ~table.isnan().all(-1)
+        rows, counts = table[listed], listed.sum(-1).flatten().numpy(force=True)
     owners = np.arange(len(counts)).repeat(counts)
     return _pack(rows[:, :2], owners, rows[:, 2].double().numpy(force=True), table.shape[:-2])
 

@@ -216,7 +216,7 @@ def linear_combinations(x: Intervals, coefficients: Tensor) -> Diagrams:
         parts.append(Diagrams(pooled.bars[kept], sizes.cpu().view(1, *layout), weights=weights))
     joined = Diagrams.cat(parts)
     stamp = x.range_intervals if isinstance(x, Diagrams) else None
-    return joined if stamp is None else joined.rescaled(joined.bars, stamp)
+    return joined if stamp is None else joined._rescaled(joined.bars, stamp)
 
 
 def hilbert_gram_product(

@@ -20,6 +20,18 @@ from persunravel.functional._batch import (
 from persunravel.functional._kernel import check_partial_info, inner
 
 
+def _neighbouring_keys(ends: Tensor, places: Tensor, count: int) -> Tensor:
+    """Keys that sort by place, and bring equal bars together in one sort instead of three.
+
+    The bits below the place are a hash of the bar. A collision would only leave a rounding error.
+    """
+    bits = (ends + 0.0).view(torch.int64 if ends.dtype == torch.float64 else torch.int32).long()
+    births, deaths = (bits ^ (bits >> 32)).unbind(1)
+    hashes = (births * 0x2545F4914F6CDD1D + deaths) * 0x5851F42D4C957F2D
+    room = 2**62 // max(count, 1)
+    return places * room + (hashes >> 8) % room
+
+
 def _squared_distances(x: Batch, y: Batch, limits: Range, partial_info: bool, pool: bool) -> Tensor:
     """‖x_i − y_i‖², or with `pool` ‖mean x − mean y‖².
 
@@ -35,20 +47,20 @@ def _squared_distances(x: Batch, y: Batch, limits: Range, partial_info: bool, po
         plus, minus, rows, places = plus / rows, minus / math.prod(y.shape), 1, places % x.slots
 
     ends = bars.detach().clamp(*limits)
-    order = ends[:, 1].argsort(stable=True)
-    for key in (ends[:, 0], places):
-        order = order[key[order].argsort(stable=True)]
-    ends, places, weights = ends[order], places[order], torch.cat([plus, -minus])[order]
+    order = _neighbouring_keys(ends, places, rows * x.slots).argsort(stable=True)
+    bars, ends, places, weights = (
+        values.index_select(0, order) for values in (bars, ends, places, torch.cat([plus, -minus]))
+    )
     offsets = torch.searchsorted(places, torch.arange(rows * x.slots + 1, device=places.device))
 
-    differs = (ends != ends.roll(1, 0)).any(1) | (places != places.roll(1))
-    index = torch.arange(order.shape[0], device=order.device)
-    first = (index * differs).cummax(0).values
-    of_x, fixed = order < x.bars.shape[0], weights.detach()
-    net = sum(torch.zeros_like(fixed).index_add(0, first, fixed * side) for side in (of_x, ~of_x))
+    changes = (ends[1:, 0] != ends[:-1, 0]) | (ends[1:, 1] != ends[:-1, 1]) | (places.diff() != 0)
+    differs = torch.cat([changes.new_ones(1), changes])[: order.shape[0]]
+    group, of_x, fixed = differs.cumsum(0) - 1, order < x.bars.shape[0], weights.detach()
+    gains, losses = (torch.zeros_like(fixed).index_add(0, group, fixed * s) for s in (of_x, ~of_x))
+    net = (gains + losses).index_select(0, group) * differs
 
     layout = (offsets, x.channels, degrees, (rows,), wide)
-    z, cancelled = Batch(bars[order], weights, *layout), Batch(ends, torch.as_tensor(net), *layout)
+    z, cancelled = Batch(bars, weights, *layout), Batch(ends, net, *layout)
     half = inner(z, cancelled, limits, partial_info, PAIRED)
     # The second side holds no gradient, and by symmetry would hold as much as the first.
     return half.detach().clamp(min=0) + 2 * (half - half.detach())

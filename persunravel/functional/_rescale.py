@@ -52,7 +52,7 @@ def _clamp(values: Tensor, least: Tensor, greatest: Tensor) -> Tensor:
 def _unpack(x: Intervals, batch: Batch, bars: Tensor, limits: Range) -> Diagrams | list[Tensor]:
     bars = bars.to(batch.dtype)
     if isinstance(x, Diagrams):
-        return x.rescaled(bars, limits)
+        return x._rescaled(bars, limits)
     counts = [part.shape[-2] if part.ndim > 1 else 0 for part in map(as_tensor, x)]
     return list(bars.view(*batch.shape, sum(counts), 2).split(counts, -2))
 

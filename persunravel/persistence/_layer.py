@@ -96,7 +96,7 @@ class Persistence(Configured):
         generators = generators if self.generators else None
         if dtype.itemsize < 4 or max(-low, high) >= FAR:  # The endpoints are not final yet.
             return Diagrams(bars, sizes, generators=generators)
-        return Diagrams.from_checked(bars, sizes, (low, high), generators)
+        return Diagrams._from_checked(bars, sizes, (low, high), generators)
 
 
 def _rounded(find: Callable[..., Found], dtype: type, chunk: Any) -> Measured:

@@ -134,7 +134,7 @@ def test_loaders_and_scikit_learn_take_it():
 
 def test_what_layers_use_compiles_without_a_break():
     def layer(x):
-        y = x.replace(bars=2 * x.bars).rescaled(x.bars + x.extent[1], (0.0, 9.0)).detach()
+        y = x.replace(bars=2 * x.bars)._rescaled(x.bars + x.extent[1], (0.0, 9.0)).detach()
         return y.bars.sum(1) + y.slots() + len(y)
 
     x = Diagrams.from_arrays([[[(0, 1)], [(1, 3)]], [[], [(2, 4)]]])
@@ -143,7 +143,7 @@ def test_what_layers_use_compiles_without_a_break():
 
 def test_a_range_survives_indexing_and_merging():
     x = Diagrams.from_arrays([[[(0, 1)]]] * 2)
-    x = x.rescaled(x.bars, (0.0, 2.0))
+    x = x._rescaled(x.bars, (0.0, 2.0))
     assert Diagrams.cat([x, x[0], x[1]]).merge(2).range_intervals == (0, 2)
 
 
@@ -171,7 +171,7 @@ PAIR = Diagrams.from_arrays([[[(0, 1)]], [[], [(0, 2)]]])
         (lambda: PAIR.merge(2).to_arrays(), "weights=True"),
         (lambda: PAIR.merge(2).to_padded(), "weights=True"),
         (lambda: PAIR.replace(bars=torch.ones(3, 2)), "shape"),
-        (lambda: Diagrams.cat([PAIR, PAIR.rescaled(PAIR.bars, (0, 2))]), "range_intervals"),
+        (lambda: Diagrams.cat([PAIR, PAIR._rescaled(PAIR.bars, (0, 2))]), "range_intervals"),
         (lambda: Diagrams.cat([]), "at least one"),
     ],
 )
