@@ -1,5 +1,6 @@
 """scikit-learn estimators that take raw, unscaled `Diagrams`."""
 
+from persunravel.estimators._channels import join_channels
 from persunravel.estimators._features import HilbertFeatures
 from persunravel.estimators._gp import HilbertGPClassifier
 from persunravel.estimators._landmark import LandmarkClassifier
@@ -12,4 +13,5 @@ __all__ = [
     "HilbertLogisticRegression",
     "HilbertSVC",
     "LandmarkClassifier",
+    "join_channels",
 ]

@@ -77,7 +77,7 @@ class LandmarkClassifier(KernelClassifier):
             for block, points in self.embedding_.blocks(x)
         )
         coefficients, intercept = rkhs.least_squares(blocks, self.alpha * own)
-        self.dual_coef_, self.intercept_ = coefficients.numpy(), intercept.numpy()
+        self.dual_coef_, self.intercept_ = coefficients.contiguous().numpy(), intercept.numpy()
         return self
 
     def decision_function(self, X: Any) -> Array:

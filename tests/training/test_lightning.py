@@ -1,0 +1,107 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import pytorch_lightning as pl
+import torch
+from pytorch_lightning.callbacks import ModelCheckpoint
+
+from persunravel.training import DiagramDataModule, StripLogisticRegression, StripSVM
+from tests.labelled import rings
+
+pytestmark = pytest.mark.filterwarnings("ignore:::pytorch_lightning")
+
+DATA = rings(31, 3, spread=0.2)
+SETTINGS = {"pixel_columns": 8, "degrees": 2, "classes": 3, "energy": 1e-3, "variational": 1e-5}
+
+
+def trainer(**options):
+    quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
+    defaults = {
+        "accelerator": "cpu",
+        "max_epochs": 200,
+        "enable_checkpointing": "callbacks" in options,
+    }
+    return pl.Trainer(**quiet | defaults | options)
+
+
+@pytest.fixture(scope="module")
+def optimum():
+    return StripLogisticRegression(**SETTINGS, tolerance=1e-13).fit(*DATA)
+
+
+def assert_same_model(model, optimum, tolerance=1e-4):
+    scale = optimum.linear.weight.abs().max().item()
+    torch.testing.assert_close(
+        model.linear.weight, optimum.linear.weight, atol=tolerance * scale, rtol=0
+    )
+    torch.testing.assert_close(model(DATA[0]), optimum(DATA[0]), atol=10 * tolerance, rtol=0)
+
+
+def test_minibatches_reach_the_optimum_and_log_their_metrics(optimum):
+    model, held = StripLogisticRegression(**SETTINGS, tolerance=1e-13), rings(9, 3, seed=1)
+    data, run = DiagramDataModule(DATA, held, held, batch_size=12), trainer()
+    run.fit(model, data)
+    assert_same_model(model, optimum)
+    logged = {name: value.item() for name, value in run.callback_metrics.items()}
+    assert logged["objective"] == pytest.approx(model.objective(*DATA).item(), 1e-5)
+    assert logged["val_loss"] == pytest.approx(
+        model.loss(model(held[0]), held[1]).mean().item(), 1e-4
+    )
+    assert logged["train_accuracy"] == pytest.approx(
+        (model(DATA[0]).argmax(1) == DATA[1]).float().mean()
+    )
+    assert run.test(model, data, verbose=False)[0]["test_accuracy"] == logged["val_accuracy"]
+
+
+@pytest.mark.parametrize("kind", [StripLogisticRegression, StripSVM])
+def test_checkpoints_load_weights_only(kind, tmp_path):
+    model = kind(pixel_columns=np.int64(6), degrees=2, range_intervals=np.array([0, 2]))
+    model.set_penalties(np.float32(0.5), 0)
+    saver, (x, y) = ModelCheckpoint(tmp_path), rings(10)
+    trainer(callbacks=saver).fit(model, DiagramDataModule((x, y)))
+    loaded = kind.load_from_checkpoint(saver.best_model_path, weights_only=True)
+    assert (loaded.energy, loaded.linear.range_intervals) == (0.5, (0, 2))
+    torch.testing.assert_close(loaded(x), model(x))
+
+
+@pytest.mark.parametrize("moment", [{}, {"every_n_train_steps": 1}], ids=["epoch", "mid-epoch"])
+def test_training_resumes_from_a_checkpoint(optimum, tmp_path, moment):
+    saver, data = ModelCheckpoint(tmp_path, **moment), DiagramDataModule(DATA, batch_size=12)
+    with pytest.warns(UserWarning, match="before it converged"):
+        trainer(callbacks=saver, max_epochs=4).fit(StripLogisticRegression(**SETTINGS), data)
+    model, first = StripLogisticRegression(**SETTINGS, tolerance=1e-13), []
+
+    class Watch(pl.Callback):
+        def on_train_batch_start(self, run, module, *_):
+            first.append((run.current_epoch, module.objective(*DATA).item()))
+
+    trainer(callbacks=Watch(), enable_checkpointing=False).fit(
+        model, data, ckpt_path=saver.best_model_path
+    )
+    assert first[0][0] >= 3
+    assert first[0][1] < 0.8 * np.log(3)
+    assert_same_model(model, optimum)
+
+
+def test_epochs_of_changing_samples_do_not_pass_for_convergence():
+    model = StripLogisticRegression(**SETTINGS)
+    with pytest.warns(UserWarning, match="the same samples"):
+        trainer(limit_train_batches=1).fit(model, DiagramDataModule(DATA, batch_size=12))
+    assert not model.converged
+
+
+def test_two_processes_reach_the_same_weights_as_one(optimum, tmp_path):
+    """Of 31 samples, one process gets a whole batch, and the other gets one sample more."""
+    script = f"""
+from tests.training.test_lightning import *
+model = StripLogisticRegression(**SETTINGS, tolerance=1e-13)
+run = trainer(strategy="ddp_fork", devices=2, callbacks=ModelCheckpoint({str(tmp_path)!r}, "two"))
+run.fit(model, DiagramDataModule(DATA, DATA, batch_size=15))
+"""
+    local = {"GLOO_SOCKET_IFNAME": "lo", "MASTER_ADDR": "127.0.0.1", "OMP_NUM_THREADS": "1"}
+    local["PYTHONPATH"] = os.pathsep.join(sys.path)
+    subprocess.run([sys.executable, "-c", script], env=os.environ | local, check=True, timeout=120)
+    assert_same_model(StripLogisticRegression.load_from_checkpoint(tmp_path / "two.ckpt"), optimum)
