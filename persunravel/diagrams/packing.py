@@ -1,5 +1,6 @@
 """From nested or padded arrays to one packed tensor, and the index arithmetic of packed rows."""
 
+import contextlib
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -113,6 +114,19 @@ def concatenate(parts: list[Any], tail: tuple[int, ...]) -> Tensor:
     return as_float(torch.cat([as_tensor(part).to(tensors[0].device) for part in parts]))
 
 
+def _plain_bars(part: Any) -> Tensor:
+    """An array, or lists of numbers. A list of arrays could be a degree or a sample, so it raises."""
+    listed = isinstance(part, list | tuple) and not any(getattr(bar, "ndim", 0) > 1 for bar in part)
+    if listed or hasattr(part, "__array__"):
+        with contextlib.suppress(ValueError):
+            return as_tensor(part)
+    raise TypeError(
+        "Expected Diagrams or a list with one (..., k, 2) tensor for each degree, but the list holds "
+        f"a {type(part).__name__} that is no such tensor. Pack samples with Diagrams.from_arrays, "
+        "and join batches with Diagrams.cat."
+    )
+
+
 def join_degrees(padded: Sequence[Tensor]) -> tuple[Tensor, tuple[int, ...]]:
     """Join padded (..., k, 2) tensors, one a degree, into one (..., total, 2); also return each k."""
     if isinstance(padded, Tensor | np.ndarray):
@@ -120,7 +134,7 @@ def join_degrees(padded: Sequence[Tensor]) -> tuple[Tensor, tuple[int, ...]]:
             f"Expected Diagrams or a list with one (..., k, 2) tensor for each degree, but got one "
             f"array of shape {tuple(padded.shape)}. For degree 0 alone, wrap it in a list."
         )
-    parts = [as_tensor(part) for part in padded]
+    parts = [part if isinstance(part, Tensor) else _plain_bars(part) for part in padded]
     check_degrees(len(parts))
     for degree, part in enumerate(parts):
         if part.shape == (0,):

@@ -37,7 +37,7 @@ def cached(build: Callable[P, T]) -> Callable[P, T]:
 
 def check_range(range_intervals: Sequence[float], name: str = "range_intervals") -> Range:
     """Return a range as two Python floats."""
-    if len(range_intervals) == 2:
+    if hasattr(range_intervals, "__len__") and len(range_intervals) == 2:
         low, high = float(range_intervals[0]), float(range_intervals[1])
         if -math.inf < low < high < math.inf:
             return low, high

@@ -61,10 +61,6 @@ def check_linear(windows: Sequence[Range], margin: float) -> list[Range]:
     """Return windows as pairs of Python floats, if they and the margin are valid."""
     if not 0 <= margin < 0.5:
         raise ValueError(f"margin must be a fraction of the range in [0, 0.5), but got {margin}.")
-    if len(windows) == 0:
-        raise ValueError(
-            "windows must hold one (least, greatest) a channel. Use Rescale.fit(train)."
-        )
     return [check_range(window, "Each window") for window in windows]
 
 
@@ -90,6 +86,11 @@ def rescale_linear(
     """Map each channel's window onto the range less its margins. See `persunravel.nn.Rescale`."""
     low, high = check_range(range_intervals)
     windows = check_linear(windows, margin)
+    if not windows:
+        raise ValueError(
+            "This Rescale has no windows. Use the one that Rescale.fit(train) returns."
+        )
+    x = x if isinstance(x, Diagrams | Tensor) else list(x)
     batch = pack(x, -math.inf, math.inf)
     if len(windows) != (batch.channels or 1):
         raise ValueError(
@@ -97,7 +98,9 @@ def rescale_linear(
             f"{len(windows)}. Use the same filtrations as in training."
         )
     bars = batch.bars
-    bounds = torch.tensor(windows, dtype=bars.dtype).to(bars.device, non_blocking=True)
+    bounds = torch.tensor(windows, dtype=bars.dtype, device="cpu").to(
+        bars.device, non_blocking=True
+    )
     least, greatest = (bounds if len(windows) == 1 else bounds[_channels(batch)]).split(1, 1)
     width = (greatest - least).clamp(min=torch.finfo(bars.dtype).tiny)
     fractions = (_clamp(bars, least, greatest) - least) / width
@@ -118,6 +121,7 @@ def rescale_arctan(
 ) -> Diagrams | list[Tensor]:
     """Map [0, ∞] onto the range by arctan(v / scale). See `persunravel.nn.Rescale.arctan`."""
     low, high = check_range(range_intervals)
+    x = x if isinstance(x, Diagrams | Tensor) else list(x)
     batch = pack(x, 0.0, math.inf)
     angles = (torch.where(batch.bars < 0, 0, batch.bars) / check_scale(scale)).arctan()
     return _unpack(x, batch, low + angles * ((high - low) / (math.pi / 2)), (low, high))

@@ -101,7 +101,10 @@ class HilbertDual(FittedLayer):
             centred: Whether the matrix was centred, as by scikit-learn's `KernelCenterer`.
             sample_weight: The SVM's, if it had any. Only the check of the margins reads it.
         """
-        settings = (HilbertGram() if kernel is None else kernel).settings()
+        kernel = HilbertGram() if kernel is None else kernel
+        if not isinstance(kernel, HilbertGram | HilbertKernel):
+            raise TypeError(f"kernel must be a HilbertGram or a HilbertKernel, but got {kernel!r}.")
+        settings = kernel.settings()
         x = diagrams if isinstance(diagrams, Diagrams) else Diagrams.from_padded(diagrams)
         x = x.detach().to("cpu").to(torch.float64)
         dual = read_dual(svm, len(x))

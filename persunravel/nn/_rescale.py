@@ -22,7 +22,8 @@ class Rescale(FittedLayer):
     The output has the form of the input, and `Diagrams` remember the range.
 
     Args:
-        windows: One (least, greatest) for each channel, shared by its degrees.
+        windows: One (least, greatest) for each channel, shared by its degrees. Without any, the
+            layer serves only to load a `state_dict` into.
         range_intervals: The range to map into.
         margin: The fraction of the range to keep free at each end.
 
@@ -38,7 +39,7 @@ class Rescale(FittedLayer):
     def __init__(
         self,
         *,
-        windows: Sequence[Range] = ((0.0, 1.0),),
+        windows: Sequence[Range] = (),
         range_intervals: Range = DEFAULT_RANGE,
         margin: float = 0.05,
     ) -> None:
@@ -63,7 +64,7 @@ class Rescale(FittedLayer):
         It needs no fitting, sends `scale` to the middle, and refuses negative values.
         """
         rescale = cls(range_intervals=range_intervals, margin=0)
-        rescale.windows, rescale.scale = [], check_scale(scale)
+        rescale.scale = check_scale(scale)
         return rescale
 
     def forward(self, x: Intervals, /) -> Diagrams | list[Tensor]:

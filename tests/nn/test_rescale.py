@@ -56,7 +56,7 @@ def test_arctan():
 def test_padded_tensors_come_back_padded_with_gradients():
     x = random_diagrams(0, kind="tied")
     rescale, padded = Rescale.fit(x), [part.requires_grad_() for part in x.to_padded()]
-    gram = HilbertGram()(rescale(padded))
+    gram = HilbertGram()(rescale(iter(padded)))
     assert_close(gram, HilbertGram()(rescale(x)))
     assert all(grad.isfinite().all() for grad in torch.autograd.grad(gram.sum(), padded))
 
@@ -69,6 +69,8 @@ def test_refusals():
         Rescale.fit(x)(random_diagrams(0, channels=2))
     with pytest.raises(ValueError, match="superlevel"):
         Rescale.fit(x)([torch.tensor([[9.0, 8.0]])])
+    with pytest.raises(ValueError, match="no windows"):
+        Rescale()(x)
     with pytest.raises(ValueError, match="margin"):
         Rescale.fit(x, margin=0.5)
 
