@@ -22,6 +22,7 @@ from persunravel._ops.cpu.simd import (
     step,
     store,
     total,
+    where_equal,
     widen,
     zeros,
 )
@@ -31,7 +32,10 @@ from persunravel._ops.links import ABOVE, ALL, BELOW, HIGH, PAIRED, START, STOP,
 RUN = 32
 
 #: Up to this many rows of x in a vector are summed under masks, and more lane by lane.
-MASKS = 6
+MASKS = 8
+
+#: Each lane's index, negated.
+_DOWN = -np.arange(float(BYTES))
 
 # The rows of a table of values, after the five kinds of side. A wrapped height is the sum of two
 # distances from the range's ends, and these rows keep such distances exact when they are small.
@@ -123,6 +127,9 @@ def _stream(
 ) -> Any:
     """A vector of boxes' weighted overlap with some intervals. The last arguments are constants."""
     area = zeros(values)
+    # Times a 1 that the compiler cannot see, a difference runs on the multipliers, which on some
+    # processors stand idle while the adders take every minimum and maximum.
+    one = fill(area, values[ZERO, 0]) + 1
     for k in range(unsigned(first), unsigned(last)):
         left, bottom = fill(area, values[sides[0], k]), maximum(boxes[2], values[sides[2], k])
         right, top = minimum(boxes[1], values[sides[1], k]), fill(area, values[sides[3], k])
@@ -132,8 +139,8 @@ def _stream(
             top = boxes[3]
         else:
             left, top = maximum(boxes[0], left), minimum(boxes[3], top)
-        width = maximum(right - left, 0)
-        height = top - bottom if kind == WRAPS else maximum(top - bottom, 0)
+        width = maximum(right * one - left, 0)
+        height = top * one - bottom if kind == WRAPS else maximum(top * one - bottom, 0)
         area = area + (width * values[WEIGHT, k] if weighted else width) * height
     return area
 
@@ -161,7 +168,7 @@ def _add_areas(
     x: Any, y: Any, links: Array, slot: int, tile: Any, columns: Any, weighted: bool, out: Any
 ) -> None:
     """Add the overlaps of one vector of x with some rows of y to sums[row of x, row of y]."""
-    (values, labels, _), (at, count), (areas, masks, sums) = x, tile, out
+    (values, labels, _), (at, count), (areas, sums) = x, tile, out
     like = widen(zeros(values))
     lanes = lanes_of(like)
     for j in range(columns[0], columns[1]):
@@ -182,12 +189,10 @@ def _add_areas(
     first = labels[0, at]
     rows, width = labels[0, at + count - 1] - first + 1, unsigned(sums.shape[1] > 1)
     if rows <= MASKS:
+        owners, inside = load(labels, at, like), step(load(_DOWN, 0, like), 0.5 - count)
+        weights = widen(load(values, WEIGHT * values.shape[1] + at, like)) * inside
         for row in range(rows):
-            store(masks, row * lanes, like)
-        for i in range(unsigned(at), unsigned(at + count)):
-            masks[unsigned(labels[0, i] - first), i - unsigned(at)] = values[WEIGHT, i]
-        for row in range(rows):
-            mask = load(masks, row * lanes, like)
+            mask = where_equal(owners, first + row, weights)
             for j in range(unsigned(columns[0]), unsigned(columns[1])):
                 sums[unsigned(first + row), j * width] += total(
                     load(areas, signed(j) * lanes, like) * mask
@@ -293,7 +298,7 @@ def block(
     if layout == SYMMETRIC and rows[0] != columns[0]:
         layout = ALL
     sums = np.zeros((n, 1 if layout == PAIRED else m))
-    room = (np.empty((m, lanes)), np.empty((MASKS, lanes)), sums)
+    room = (np.empty((m, lanes)), sums)
     _meet(first, second, links, layout, len(y[1]) > 0, room, None)
     for i in range(0 if flip else n):
         for j in range(i if layout == SYMMETRIC else 0, sums.shape[1]):

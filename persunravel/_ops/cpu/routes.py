@@ -18,7 +18,7 @@ from persunravel._ops.links import PAIRED, SYMMETRIC, Table
 
 #: Nanoseconds on one core: for a pair of intervals, per byte of their type; for a link of one
 #: entry; and in a sweep, to sort a query, to serve it, to handle a point, and to start.
-PAIR, ENTRY, SORT, SERVE, POINT, START = 0.011, 1.0, 30.0, 12.0, 45.0, 40_000.0
+PAIR, ENTRY, SORT, SERVE, POINT, START = 0.009, 1.0, 30.0, 12.0, 45.0, 40_000.0
 
 #: How many times the overlaps the slopes cost, by pairs and by sweeps.
 PAIR_SLOPES, SWEEP_SLOPES = 4.5, 2.0

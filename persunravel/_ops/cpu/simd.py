@@ -146,6 +146,17 @@ def lane(_: Any, vector: Any, index: Any) -> Any:
 
 
 @intrinsic
+def where_equal(_: Any, integers: Any, number: Any, vector: Any) -> Any:
+    """A vector in the lanes where `integers` equals a number, and 0 in the others."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        equal = builder.icmp_signed("==", args[0], _as(context, builder, args[1], number, integers))
+        return builder.select(equal, args[2], args[2].type(None))
+
+    return vector(integers, number, vector), generate
+
+
+@intrinsic
 def widen(_: Any, vector: Any) -> Any:
     """A vector in float64."""
     wide = Vector(types.float64, vector.count)
