@@ -32,7 +32,7 @@ def axes(ax: Axes | None, projection: str | None = None) -> Axes:
     return plt.figure(layout="compressed").add_subplot(projection=projection) if ax is None else ax
 
 
-def on_host(values: Any) -> Floats:
+def as_floats(values: Any) -> Floats:
     """A float64 array of the same values."""
     return as_tensor(values).detach().cpu().to(torch.float64).numpy()
 

@@ -16,10 +16,10 @@ from persunravel.nn import HilbertGram, Rescale
 from persunravel.plot._canvas import (
     DIVERGING,
     Floats,
+    as_floats,
     axes,
     colour_bar,
     legend,
-    on_host,
     one_each,
 )
 
@@ -56,7 +56,7 @@ def decision(
         >>> [text.get_text() for text in ax.get_legend().get_texts()]
         ['a', 'b', 'support vector']
     """
-    values = on_host(classifier.decision_function(x))
+    values = as_floats(classifier.decision_function(x))
     ax, mesh = _view(classifier, x, y, ax, gram, support)
     if values.ndim == 2:
         _regions(ax, mesh, values, len(classifier.classes_))
@@ -82,7 +82,7 @@ def probabilities(
         >>> ax.child_axes[0].get_ylabel()
         'probability of 1'
     """
-    values, classes = on_host(classifier.predict_proba(x)), classifier.classes_
+    values, classes = as_floats(classifier.predict_proba(x)), classifier.classes_
     ax, mesh = _view(classifier, x, y, ax, gram, None)
     if len(classes) > 2:
         _regions(ax, mesh, values, len(classes))
@@ -98,7 +98,7 @@ def _components(x: Diagrams, gram: Any) -> tuple[Floats, Floats]:
     from sklearn.decomposition import KernelPCA  # The other figures do without its slow import.
 
     x = x.detach().to("cpu", torch.float64)  # Centring cancels most digits of the kernel.
-    matrix = on_host(HilbertGram()(Rescale.fit(x)(x)) if gram is None else gram)
+    matrix = as_floats(HilbertGram()(Rescale.fit(x)(x)) if gram is None else gram)
     if matrix.shape != (len(x), len(x)):
         raise ValueError(f"gram must have shape {(len(x), len(x))}, but got {matrix.shape}.")
     pca = KernelPCA(2, kernel="precomputed", random_state=0)
@@ -133,7 +133,7 @@ def _view(
         mark(labels == name, str(name), s=24, color=colour, edgecolors="white", linewidths=0.5)
     if support is not None:
         rings = {"facecolors": "none", "edgecolors": "0.15", "linewidths": 0.6}
-        mark(on_host(support).astype(np.intp), "support vector", s=70, **rings)
+        mark(as_floats(support).astype(np.intp), "support vector", s=70, **rings)
     crosses = {"marker": "x", "color": "black", "linewidths": 1.2, "zorder": 2.5}  # Under the dots.
     mark(classifier.predict(x) != labels, "mistake", s=80, **crosses)
     legend(ax, keys, loc="best")

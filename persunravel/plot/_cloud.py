@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from persunravel.plot._canvas import Floats, axes, on_host
+from persunravel.plot._canvas import Floats, as_floats, axes
 
 
 def cloud(points: Any, *, ax: Axes | None = None, **style: Any) -> Axes:
@@ -26,7 +26,7 @@ def cloud(points: Any, *, ax: Axes | None = None, **style: Any) -> Axes:
 
 def space(points: Any, ax: Axes | None) -> tuple[Axes, Floats]:
     """Axes with the dimension of a cloud, and its coordinates."""
-    coordinates = on_host(points)
+    coordinates = as_floats(points)
     if coordinates.shape[1:] not in ((2,), (3,)):
         raise ValueError(
             f"Expected one cloud of shape (points, 2) or (points, 3), but got {coordinates.shape}. "

@@ -13,7 +13,7 @@ from persunravel.diagrams import Diagrams
 from persunravel.functional import Intervals
 from persunravel.functional._batch import Range, check_range
 from persunravel.nn import Rescale
-from persunravel.plot._canvas import GUIDE, Floats, axes, legend, on_host, one_each, pick
+from persunravel.plot._canvas import GUIDE, Floats, as_floats, axes, legend, one_each, pick
 from persunravel.plot._frame import Frame
 
 _MARKERS = "o^sDvP"
@@ -46,7 +46,7 @@ def diagram(
         ['degree 0', 'degree 1']
     """
     x = x if isinstance(x, Diagrams) else Diagrams.from_padded(x)
-    shown, bars = drawn(x, channel), on_host(x.bars)
+    shown, bars = drawn(x, channel), as_floats(x.bars)
     ends = bars[shown]
     finite = np.append(
         ends[np.isfinite(ends)], () if window is None else check_range(window, "window")
@@ -108,7 +108,7 @@ def places(x: Diagrams) -> tuple[NDArray[np.intp], ...]:
 
 def drawn(x: Diagrams, channel: int | None) -> NDArray[np.bool_]:
     """Mark the bars of one channel, without the padding."""
-    births, deaths = on_host(x.bars).T
+    births, deaths = as_floats(x.bars).T
     chosen = places(x)[1] == pick("channel", channel, x.channels or 1)
     return np.asarray(chosen & (births < deaths))
 
@@ -128,7 +128,7 @@ def _scatter(
         hues = np.array([order[name] for name in names], np.intp)[samples]
         keys = {_key("o", f"C{i}"): str(name) for name, i in order.items()}
     palette = to_rgba_array([f"C{i}" for i in range(_COLOURS)])
-    weights = np.abs(on_host(x.weights_or_ones()))
+    weights = np.abs(as_floats(x.weights_or_ones()))
     full = np.clip(400 / np.sqrt(1 + shown.sum()), 5, 36)  # A crowd gets smaller markers.
     areas = full * weights / (weights[shown].max(initial=0) or 1)
     for degree in np.unique(degrees[shown]):

@@ -13,7 +13,7 @@ from persunravel.diagrams import Diagrams
 from persunravel.functional import DEFAULT_RANGE
 from persunravel.functional._batch import Range, check_range
 from persunravel.nn import Rescale
-from persunravel.plot._canvas import GUIDE, Floats, on_host, pick
+from persunravel.plot._canvas import GUIDE, Floats, as_floats, pick
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Frame:
         """Where the bars lie. They go through `rescale` first, unless they have already."""
         if self.rescale is not None and x.range_intervals is None:
             x = self.rescale(x)
-        return on_host(functional.unravel(x, range_intervals=(self.low, self.high)))
+        return as_floats(functional.unravel(x, range_intervals=(self.low, self.high)))
 
     def draw(self, ax: Axes, needed: set[int]) -> Polygon:
         """Fit the axes to the triangles from the least degree to the greatest, and outline them."""

@@ -12,7 +12,7 @@ from persunravel.diagrams.checks import check_count
 from persunravel.explain import Shares
 from persunravel.functional._batch import Range
 from persunravel.nn import Rescale
-from persunravel.plot._canvas import DIVERGING, Floats, axes, centred, colour_bar, on_host, pick
+from persunravel.plot._canvas import DIVERGING, Floats, as_floats, axes, centred, colour_bar, pick
 from persunravel.plot._cloud import space
 from persunravel.plot._diagram import drawn, places
 from persunravel.plot._frame import Frame
@@ -53,7 +53,7 @@ def bar_shares(
     one = _one(shares, sample, output)
     x = one.diagrams
     shown = drawn(x, channel)
-    values, degrees = on_host(one.values)[shown], places(x)[2][shown]
+    values, degrees = as_floats(one.values)[shown], places(x)[2][shown]
     plane, ranges = None, [x.range_intervals, range_intervals]
     if weight is not None:
         plane = Plane.of(weight, output, channel, padding)
@@ -101,7 +101,7 @@ def cloud_shares(
         (20,)
     """
     ax, coordinates = space(points, ax)
-    values = on_host(_one(shares, sample, output).on_data(len(coordinates))[0])
+    values = as_floats(_one(shares, sample, output).on_data(len(coordinates))[0])
     flat = {"depthshade": False} if ax.name == "3d" else {}  # Shading would change the colours.
     colour_bar(ax, _dots(ax, coordinates, values, limit, **flat), "share")
     ax.set_aspect("equal")
@@ -132,13 +132,13 @@ def image_shares(
         >>> image_shares(explain.bar_shares(model, x), image).images[0].get_array().shape
         (9, 7)
     """
-    pixels = on_host(image)
+    pixels = as_floats(image)
     if pixels.ndim != 2:
         raise ValueError(
             f"Expected one image of shape (rows, columns), but got {pixels.shape}. "
             "Index the sample and the colour channel."
         )
-    values = on_host(_one(shares, sample, output).on_data(pixels.shape)[0])
+    values = as_floats(_one(shares, sample, output).on_data(pixels.shape)[0])
     ax = axes(ax)
     ax.imshow(pixels, cmap="gray_r", alpha=0.5)
     dots = _dots(ax, np.argwhere(values)[:, ::-1], values[values != 0], limit)

@@ -14,7 +14,7 @@ from persunravel.diagrams.checks import check_count
 from persunravel.explain._shares import module_of
 from persunravel.functional._batch import Range
 from persunravel.nn import HilbertBitmap, HilbertDual, HilbertLinear, Rescale, StripAffineFunctional
-from persunravel.plot._canvas import DIVERGING, Floats, axes, centred, colour_bar, on_host, pick
+from persunravel.plot._canvas import DIVERGING, Floats, as_floats, axes, centred, colour_bar, pick
 from persunravel.plot._frame import Frame
 
 #: A triangle counts as empty if it stays below this fraction of the greatest value.
@@ -102,7 +102,7 @@ class Plane:
                 f"A {type(weight).__name__} has no weight on the strip. Pass a linear model, or one "
                 "plane of shape (rows, columns)."
             )
-        values = on_host(weight)
+        values = as_floats(weight)
         size, most = _grid(values.shape, padding)
         triangles = functional.triangle_degrees(
             pixel_columns=size, degrees=degrees or most, padding=padding
