@@ -58,14 +58,20 @@ class Embedding:
                 )
             self.rescale = Rescale.fit(x) if rescale is None else copy.deepcopy(rescale)
             self.channels, self.degrees = x.channels, x.degrees
-        if check_count("whiten", whiten, 0) or (balance and self.channels):
-            vectors = self.vectors(x)
-            if balance and self.channels:
-                variances = vectors.var(0, correction=0).view(self.channels, -1).sum(1)
-                scales = torch.where(variances > 1e-9 * variances.max(), variances.rsqrt(), 0)
-                self.scales = scales.repeat_interleave(vectors.shape[1] // self.channels)
-                vectors = vectors * self.scales
-            self.whitening = Whitening.fit(vectors, whiten) if whiten else None
+        if check_count("whiten", whiten, 0) or balance:
+            self._fit_scales(self.vectors(x), balance, whiten)
+
+    def _fit_scales(self, vectors: Tensor, balance: bool, whiten: int) -> None:
+        if balance:
+            variances = vectors.var(0, correction=0).view(self.channels or 1, -1).sum(1)
+            scales = torch.where(variances > 1e-9 * variances.max(), variances.rsqrt(), 0)
+            self.scales = scales.repeat_interleave(vectors.shape[1] // len(scales))
+            vectors *= self.scales
+        if whiten:
+            self.whitening = Whitening.fit(vectors, whiten)
+            vectors = self.whitening(vectors)
+        if self.scales is not None:
+            self.scales /= float(vectors.var(0, correction=0).sum()) ** 0.5 or 1
 
     def blocks(self, x: Points) -> Iterator[tuple[slice, Points]]:
         """Consecutive rows of x, and their points, so that the scratch memory is bounded."""

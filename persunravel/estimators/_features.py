@@ -22,7 +22,8 @@ class HilbertFeatures(TransformerMixin, DiagramEstimator):  # type: ignore[misc]
         sqrt: Take each pixel's square root, so that a few long bars count against many short ones.
         rescale: The map into the range. By default a linear `Rescale` is fitted on the training set,
             or on 5,000 of its samples.
-        balance: Scale each channel to the same variance, for filtrations of unlike kinds.
+        balance: Scale the channels to equal variances, for filtrations of unlike kinds. The
+            variances of the features then add up to 1, after any whitening.
         whiten: Shrink this many principal axes, as `persunravel.rkhs.Whitening` does.
 
     Example:

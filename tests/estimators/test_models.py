@@ -45,7 +45,8 @@ def test_features_have_names_roots_and_balanced_channels():
     np.testing.assert_allclose(plain.transform(x), pixels * side)
     np.testing.assert_allclose(plain.set_params(sqrt=True).fit_transform(x), pixels.sqrt() * side)
     balanced = plain.set_params(balance=True).fit_transform(x)
-    np.testing.assert_allclose(balanced.var(0).reshape(2, -1).sum(1), 1)
+    np.testing.assert_allclose(balanced.var(0).reshape(2, -1).sum(1), 0.5)
+    assert plain.set_params(whiten=2).fit_transform(x).var(0).sum() == pytest.approx(1)
 
 
 @pytest.mark.parametrize("classes", [2, 4])
