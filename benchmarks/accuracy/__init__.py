@@ -1,0 +1,1 @@
+"""Test accuracies on public benchmarks, beside gudhi's representations of the same diagrams."""
