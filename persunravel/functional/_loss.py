@@ -20,12 +20,12 @@ from persunravel.functional._batch import (
 from persunravel.functional._kernel import check_partial_info, inner
 
 
-def _neighbouring_keys(ends: Tensor, places: Tensor, count: int) -> Tensor:
+def _neighbouring_keys(ends: Tensor, limits: Range, places: Tensor, count: int) -> Tensor:
     """Keys that sort by place, and bring equal bars together in one sort instead of three.
 
     The bits below the place are a hash of the bar. A collision would only leave a rounding error.
     """
-    bits = (ends + 0.0).view(torch.int64 if ends.dtype == torch.float64 else torch.int32).long()
+    bits = ((ends - limits[0]) / (limits[1] - limits[0]) * 2.0**62).long()
     births, deaths = (bits ^ (bits >> 32)).unbind(1)
     hashes = (births * 0x2545F4914F6CDD1D + deaths) * 0x5851F42D4C957F2D
     room = 2**62 // max(count, 1)
@@ -47,7 +47,7 @@ def _squared_distances(x: Batch, y: Batch, limits: Range, partial_info: bool, po
         plus, minus, rows, places = plus / rows, minus / math.prod(y.shape), 1, places % x.slots
 
     ends = bars.detach().clamp(*limits)
-    order = _neighbouring_keys(ends, places, rows * x.slots).argsort(stable=True)
+    order = _neighbouring_keys(ends, limits, places, rows * x.slots).argsort(stable=True)
     bars, ends, places, weights = (
         values.index_select(0, order) for values in (bars, ends, places, torch.cat([plus, -minus]))
     )

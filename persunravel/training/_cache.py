@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
+from persunravel import __version__
 from persunravel.diagrams import Diagrams
 
 #: Attributes of a layer that cannot change its diagrams, and those in which torch keeps its books.
@@ -55,7 +56,7 @@ def _digest(persistence: torch.nn.Module, data: Any) -> str:
         for name, layer in persistence.named_modules(remove_duplicate=False)
     ]
     tensors = [*persistence.named_parameters(), *persistence.named_buffers()]
-    versions = [importlib.metadata.version(package) for package in ("persunravel", "gudhi")]
+    versions = [__version__, importlib.metadata.version("gudhi")]
     # A tensor's pickle holds its address, so its values go in as an array.
     content = tree_map_only(Tensor, _as_array, (layers, tensors, data))
     return str(joblib.hash((content, versions, str(torch.get_default_dtype())), "sha1"))
