@@ -23,6 +23,8 @@ def gaussian_process(run: Run) -> None:
     models = {
         "HilbertSVC()": HilbertSVC(),
         "HilbertGPClassifier()": HilbertGPClassifier(),
+        "HilbertSVC(whiten=1)": HilbertSVC(whiten=1),
+        "HilbertGPClassifier(whiten=1)": HilbertGPClassifier(whiten=1),
         "HilbertSVC, exact linear kernel, arctan": HilbertSVC(**EXACT),
         "HilbertGPClassifier, the same kernel": HilbertGPClassifier(**EXACT),
         "HilbertLogisticRegression()": HilbertLogisticRegression(),

@@ -96,8 +96,8 @@ class DiagramClassifier(ClassifierMixin, DiagramEstimator):  # type: ignore[misc
         winners = functional.class_scores(torch.from_numpy(scores)).argmax(1)
         return self.classes_.take(winners.numpy())
 
-    def _read_labelled(self, X: Any, y: Any, sample_weight: Any) -> tuple[Points, Labels, Any]:
-        """Check a training set. Return it without its samples of weight 0, and the rows kept."""
+    def _read_labelled(self, X: Any, y: Any, sample_weight: Any) -> tuple[Points, Labels, Tensor]:
+        """Check a training set. Return it without its samples of weight 0, and a mask of the rest."""
         x = self._read(X, fitting=True)
         if y is None:
             raise ValueError(
@@ -120,7 +120,7 @@ class DiagramClassifier(ClassifierMixin, DiagramEstimator):  # type: ignore[misc
             raise ValueError(
                 "Sample and class weights must be finite, at least 0 and not all zero."
             )
-        kept: Any = slice(None) if weights.all() else torch.from_numpy(np.flatnonzero(weights))
+        kept = torch.from_numpy(weights > 0)
         classes, indices = np.unique(y[weights > 0], return_inverse=True)
         if len(classes) < 2:
             raise ValueError(
@@ -129,7 +129,7 @@ class DiagramClassifier(ClassifierMixin, DiagramEstimator):  # type: ignore[misc
             )
         self.classes_: Array = classes
         labels = Labels(torch.from_numpy(indices), torch.from_numpy(weights)[kept], len(classes))
-        return x if weights.all() else x[kept], labels, kept
+        return x if kept.all() else x[kept], labels, kept
 
 
 @settings

@@ -58,6 +58,8 @@ class Embedding:
                 )
             self.rescale = Rescale.fit(x) if rescale is None else copy.deepcopy(rescale)
             self.channels, self.degrees = x.channels, x.degrees
+        elif sqrt or rescale is not None:
+            raise ValueError("sqrt and rescale act on Diagrams, but X is an array. Leave them out.")
         if check_count("whiten", whiten, 0) or balance:
             self._fit_scales(self.vectors(x), balance, whiten)
 

@@ -60,7 +60,7 @@ class HilbertGPClassifier(KernelClassifier):
         chosen = rkhs.select_by_discrepancy(
             kernel(points), min(count, len(x)), labels.weights[rows]
         )
-        self.inducing_indices_ = (rows if isinstance(kept, slice) else kept[rows])[chosen].numpy()
+        self.inducing_indices_ = kept.nonzero()[rows[chosen], 0].numpy()
 
         self._basis = join([points[chosen].to(torch.float64), kernel.mean]).to(torch.float64)
         values, vectors = eigenpairs(inner(self._basis))

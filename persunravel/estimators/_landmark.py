@@ -1,6 +1,6 @@
 """`LandmarkClassifier`: kernel least squares on a few centres."""
 
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -16,6 +16,14 @@ from persunravel.rkhs.logistic import Labels
 from persunravel.rkhs.points import combine, inner
 
 _SELECTIONS = ("random", "discrepancy", "residual", "kmeans")
+
+
+class _Candidates(NamedTuple):
+    #: Their rows among the samples of positive weight, and among all that were given.
+    rows: Tensor
+    given_rows: Tensor
+    labels: Labels
+    random: np.random.RandomState
 
 
 @settings
@@ -68,9 +76,13 @@ class LandmarkClassifier(KernelClassifier):
         random = check_random_state(self.random_state)
         rows = draw_rows(len(x), max(wanted), random)
         check_memory("The candidates' matrices", (3, len(rows), len(rows)), torch.float64, x.device)
-        original = rows if isinstance(kept, slice) else kept[rows]
-        choose = self._fit_precomputed if self.kernel == "precomputed" else self._fit_landmarks
-        own = choose(x, labels.at(rows), rows, original, random)
+        candidates = _Candidates(rows, kept.nonzero()[rows, 0], labels.at(rows), random)
+        if self.kernel != "precomputed":
+            own = self._fit_landmarks(x, candidates)
+        elif isinstance(x, Tensor) and x.shape[1] == len(kept):
+            own = self._fit_precomputed(x, candidates)
+        else:
+            raise ValueError('With kernel="precomputed", X must be a square Gram matrix.')
         targets = _targets(labels)
         blocks = (
             (self._at_landmarks(points), targets[block], labels.weights[block])
@@ -94,59 +106,52 @@ class LandmarkClassifier(KernelClassifier):
         tags.input_tags.pairwise = self.kernel == "precomputed"
         return tags
 
-    def _fit_landmarks(
-        self, x: Points, labels: Labels, rows: Tensor, original: Tensor, random: Any
-    ) -> Tensor:
-        """Choose the landmarks among the `rows` of x, and return their Gram matrix."""
-        points = self._fit_kernel(x, rows)
+    def _fit_landmarks(self, x: Points, candidates: _Candidates) -> Tensor:
+        """Choose the landmarks, and return their Gram matrix."""
+        points = self._fit_kernel(x, candidates.rows)
         gram = self.kernel_(points)
         if self.selection == "kmeans":
-            coefficients = self._kmeans(inner(points), labels, random)
-            self.landmarks_: Points = combine(points, coefficients)
+            self.landmarks_: Points = combine(points, self._kmeans(inner(points), candidates))
             cross, own = self.kernel_(points, self.landmarks_), self.kernel_(self.landmarks_)
         else:
-            chosen = self._select(gram, labels, original, random)
+            chosen = self._select(gram, candidates)
             self.landmarks_, cross = points[chosen], gram[:, chosen]
             own = cross[chosen]
-        self.discrepancy_ = rkhs.discrepancy(gram, cross, own, labels.weights)
+        self.discrepancy_ = rkhs.discrepancy(gram, cross, own, candidates.labels.weights)
         return own
 
-    def _fit_precomputed(
-        self, x: Points, labels: Labels, rows: Tensor, original: Tensor, random: Any
-    ) -> Tensor:
+    def _fit_precomputed(self, x: Tensor, candidates: _Candidates) -> Tensor:
         """The same for rows of a Gram matrix, whose columns still count samples of weight 0."""
-        if not isinstance(x, Tensor) or not len(x) <= x.shape[1] > original.max():
-            raise ValueError('With kernel="precomputed", X must be a square Gram matrix.')
         self._fit_embedding(x)
-        gram = x[rows[:, None], original]
+        gram = x[candidates.rows[:, None], candidates.given_rows]
         if self.selection == "kmeans":
-            coefficients = self._kmeans(gram, labels, random)
+            coefficients = self._kmeans(gram, candidates)
         else:
-            chosen = self._select(gram, labels, original, random)
-            coefficients = (torch.arange(len(rows))[:, None] == chosen).to(gram)
-        landmarks = gram.new_zeros(x.shape[1], coefficients.shape[1])
-        self.landmarks_, cross = (
-            landmarks.index_copy(0, original, coefficients),
-            gram @ coefficients,
-        )
-        self.discrepancy_ = rkhs.discrepancy(gram, cross, coefficients.T @ cross, labels.weights)
-        return coefficients.T @ cross
+            coefficients = (torch.arange(len(gram))[:, None] == self._select(gram, candidates)).to(
+                gram
+            )
+        cross = gram @ coefficients
+        own = coefficients.T @ cross
+        self.landmarks_ = gram.new_zeros(x.shape[1], len(own))
+        self.landmarks_[candidates.given_rows] = coefficients
+        self.discrepancy_ = rkhs.discrepancy(gram, cross, own, candidates.labels.weights)
+        return own
 
-    def _select(self, gram: Tensor, labels: Labels, original: Tensor, random: Any) -> Tensor:
-        count = min(self.n_landmarks, len(gram))
+    def _select(self, gram: Tensor, candidates: _Candidates) -> Tensor:
+        count, labels = min(self.n_landmarks, len(gram)), candidates.labels
         if self.selection == "random" or count == len(gram):
-            chosen = draw_rows(len(gram), count, random)
+            chosen = draw_rows(len(gram), count, candidates.random)
         elif self.selection == "discrepancy":
             chosen = rkhs.select_by_discrepancy(gram, count, labels.weights)
         else:
             chosen = rkhs.select_by_residual(gram, _targets(labels), count, labels.weights)
-        self.landmark_indices_: Array | None = original[chosen].numpy()
+        self.landmark_indices_: Array | None = candidates.given_rows[chosen].numpy()
         return chosen
 
-    def _kmeans(self, gram: Tensor, labels: Labels, random: np.random.RandomState) -> Tensor:
+    def _kmeans(self, gram: Tensor, candidates: _Candidates) -> Tensor:
         self.landmark_indices_ = None
-        count, seed = min(self.n_landmarks, len(gram)), int(random.randint(2**31))
-        return rkhs.kmeans_coefficients(gram, count, labels.weights, seed=seed)
+        count, seed = min(self.n_landmarks, len(gram)), int(candidates.random.randint(2**31))
+        return rkhs.kmeans_coefficients(gram, count, candidates.labels.weights, seed=seed)
 
     def _at_landmarks(self, points: Points) -> Tensor:
         if self.kernel != "precomputed":

@@ -59,9 +59,8 @@ class HilbertLogisticRegression(DiagramClassifier):
         x, labels, _ = self._read_labelled(X, y, sample_weight)
         self._fit_embedding(x)
         area, rows = self.embedding_.pixel_area, labels.thinned()
-        images = Images(
-            self.embedding_.vectors(x).div_(math.sqrt(area)), self.embedding_.mask, area
-        )
+        mask = self.embedding_.mask.contiguous()
+        images = Images(self.embedding_.vectors(x).div_(math.sqrt(area)), mask, area).compact()
         spread = images._replace(values=images.values[rows]).spread()
         penalties = given or choose_penalties(spread, labels.at(rows), area, samples=len(x))
         weight, bias, converged = fit_logistic(images, labels, spread, *penalties)

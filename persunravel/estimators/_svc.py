@@ -54,7 +54,7 @@ class HilbertSVC(KernelClassifier):
         )
         points = self._fit_kernel(x)
         self.svc_ = svc.fit(self.kernel_(points).numpy(), labels.indices, labels.weights.numpy())
-        self.support_ = svc.support_ if isinstance(kept, slice) else kept.numpy()[svc.support_]
+        self.support_ = np.flatnonzero(kept)[svc.support_]
         self.support_points_ = points[torch.from_numpy(svc.support_).long()]
         return self
 

@@ -28,14 +28,20 @@ class Images(NamedTuple):
 
     @classmethod
     def of(cls, images: Tensor, area: float) -> Self:
-        """Keep the pixels that any image touches, and the first, so that there is one."""
+        """From whole (samples, [channels,] rows, columns) images."""
         if not (finite := images.flatten(1).isfinite().all(1)).all():
             raise ValueError(
                 f"{int((~finite).sum())} of the bitmaps hold NaN or ∞. Leave them out."
             )
-        mask = images.any(0)
-        mask.view(-1)[0] = True
-        return cls(images[:, mask], mask, area)
+        return cls(images.flatten(1), torch.ones_like(images[0], dtype=torch.bool), area).compact()
+
+    def compact(self) -> Self:
+        """Drop the pixels that no image touches, if they are the greater part and not all."""
+        touched = self.values.any(0)
+        if not 0 < touched.sum() < len(touched) / 2:
+            return self
+        mask = self.mask.masked_scatter(self.mask, touched)
+        return self._replace(values=self.values[:, touched], mask=mask)
 
     def unfold(self, values: Tensor) -> Tensor:
         """From (n, pixels in the mask) to whole images, in float64."""

@@ -32,8 +32,9 @@ def inner(x: Points, y: Points | None = None, *, paired: bool = False) -> Tensor
         )
     if paired:
         return (x * y).sum(1)
-    check_memory("The Gram matrix", (len(x), len(y)), x.dtype, x.device)
-    return x @ y.T
+    dtype = torch.promote_types(x.dtype, y.dtype)
+    check_memory("The Gram matrix", (len(x), len(y)), dtype, x.device)
+    return x.to(dtype) @ y.to(dtype).T
 
 
 def combine(x: Points, coefficients: Tensor) -> Points:

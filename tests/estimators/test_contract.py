@@ -88,6 +88,12 @@ def test_raw_diagrams_with_channels_and_any_labels(model):
     np.testing.assert_allclose(model.decision_function(test[3]), scores[3:4], atol=1e-6)
 
 
+def test_the_float_type_may_change_after_fitting(model):
+    x, y = rings(12)
+    scores = model.fit(x.to(torch.float32), y).decision_function(x)
+    np.testing.assert_allclose(model.decision_function(x.to(torch.float32)), scores, atol=1e-2)
+
+
 def test_searches_and_pipelines_take_diagrams():
     x, y = rings(24)
     search = GridSearchCV(HilbertSVC(), {"pixel_columns": [None, 8]}, cv=2, error_score="raise")

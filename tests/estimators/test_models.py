@@ -123,6 +123,10 @@ def test_settings_that_cannot_work_are_named():
     ]:
         with pytest.raises(ValueError, match=message):
             model.fit(x, y)
+    with pytest.raises(ValueError, match="square Gram matrix"):
+        LandmarkClassifier(kernel="precomputed").fit(np.ones((8, 9)), y)
+    with pytest.raises(ValueError, match="X is an array"):
+        HilbertSVC(sqrt=True).fit(np.eye(8), y)
     with pytest.raises(ValueError, match='kernel="linear"'):
         HilbertSVC().fit(x, y).to_torch()
     many = Diagrams(torch.empty(0, 2), np.zeros((10**6, 1), int))
