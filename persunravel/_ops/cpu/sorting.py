@@ -77,7 +77,7 @@ def _pack_keys(records: Array, first: int, last: int, bits: int, keys: Array) ->
 @compiled
 def _unpack_keys(flat: Array, bits: int, keys: Array) -> bool:
     """Reduce sorted keys to indices, and say whether the bits that were cut off kept the order."""
-    ordered, before = True, -1
+    ordered, before = True, -(1 << 62)
     for i in range(len(keys)):
         value, keys[i] = keys[i] >> bits, keys[i] & ((1 << bits) - 1)
         if value == before:
@@ -156,3 +156,33 @@ def sort_queries(
     )
     _arrange(records, by_start, by_stop, int(x[2][rows[0] * slots]), queries)
     return queries
+
+
+@compiled
+def _tied(flat: Array, order: Array, ends: Array) -> Array:
+    """Mark the records with an end that equals an end of some query."""
+    tied = np.zeros(len(flat) // 4, np.bool_)
+    for sweep, end in ((BY_START, 0), (BY_STOP, 1)):
+        q, last = 0, ends.shape[1] - 1
+        for event in range(len(order)):
+            prefetch(flat, order[min(event + AHEAD, len(order) - 1)])
+            key = flat[order[event]]
+            while q < last and ends[sweep, unsigned(q), end] < key:
+                q += 1
+            if ends[sweep, q, end] == key:
+                tied[order[event] >> 2] = True
+    return tied
+
+
+def split_ties(records: Array, order: Array, queries: Queries) -> tuple[Array, Array]:
+    """Move half of each point that ties with a query a hair down. Return records and their order.
+
+    The two halves give the two one-sided derivatives, and so their sum gives the mean.
+    """
+    tied = np.flatnonzero(_tied(records.reshape(-1), order, queries.ends))
+    if len(tied) == 0:
+        return records, order
+    records[tied, WEIGHT] /= 2
+    both = np.concatenate([records.take(tied, 0), records])
+    both[: len(tied), :2] -= 2.0**-53
+    return both, order_ends(both, 0, 2)

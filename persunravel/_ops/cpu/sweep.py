@@ -31,6 +31,7 @@ from persunravel._ops.cpu.sorting import (
     WEIGHT,
     Queries,
     order_ends,
+    split_ties,
 )
 from persunravel._ops.links import ALWAYS, BOTH
 
@@ -63,6 +64,7 @@ def _serve(
         weight = weights[order, i] if weights.shape[1] else 1.0
         store(sums, row, load(sums, row, lanes) + value * weight)
     else:
+        prefetch(slopes, 3 * labels[order, unsigned(min(q + AHEAD, ends.shape[1] - 1)), RANK])
         pull, rank = load(sums, row, lanes), unsigned(labels[order, i, RANK])
         slopes[rank, 0] += total((linear + twist * d) * pull)
         slopes[rank, 1] += total(by_d * pull)
@@ -99,29 +101,24 @@ def _point(records: Array, tags: Array, origins: Array, i: int) -> Any:
 
 
 @inlined
-def _below(point: float, query: float, closed: bool) -> bool:
-    return point <= query if closed else point < query
-
-
-@inlined
 def _sweep_lines(
-    queries: Any, points: Any, steps: Array, closed: bool, scratch: Any, out: Any, slopes: Any
-) -> tuple[int, bool]:
-    """Sweep by stop, then by start. Return the number of corners left, and whether anything tied.
+    queries: Any, points: Any, steps: Array, scratch: Any, out: Any, slopes: Any
+) -> int:
+    """Sweep by stop, then by start. Return the number of corners left.
 
     A point that precedes all queries on one axis has its two-dimensional form in the other's sweep.
     """
     (records, tags, origins, order), (table, corners) = points, scratch
     ends, width = queries[0], lanes_of(out[0])
-    count, earliest, left, tied = ends.shape[1], ends[BY_START, 0, 0], 0, False
+    count, earliest, left = ends.shape[1], ends[BY_START, 0, 0], 0
     for at in range(4 * width):
         table[at] = 0
     for i in range(unsigned(len(records))):  # What all queries get.
         point, own, link = _point(records, tags, origins, i)
         form = _form(steps, link, ALWAYS, point)
-        if _below(point[0], earliest, closed):
+        if point[0] < earliest:
             form = form + _form(steps, link, 0, point)
-            if _below(point[1], earliest, closed):
+            if point[1] < earliest:
                 form = form + _form(steps, link, 1, point)
         _add(table, own, width, form)
     for end in range(1, -1, -1):
@@ -131,12 +128,10 @@ def _sweep_lines(
             i, is_stop = unsigned(order[event] >> 2), order[event] & 1
             point, own, link = _point(records, tags, origins, i)
             key = records[i, unsigned(is_stop)]
-            while q < count and not _below(key, ends[sweep, unsigned(q), end], closed):
+            while q < count and ends[sweep, unsigned(q), end] <= key:
                 if started:
                     _serve(queries, sweep, q, table, 0, width, out, slopes)
                 q += 1
-            if slopes is not None:
-                tied |= q > 0 and key == ends[sweep, q - 1, end]
             if end:  # A point's stop comes after its start, and so has the last word.
                 tags[i, SPARE] = q - 1
             elif q == count:
@@ -148,7 +143,7 @@ def _sweep_lines(
                 _form(steps, link, BOTH, point),
             )
             missed, started = tags[i, SPARE], True
-            flat = _below(point[0], earliest, closed) if end else missed < 0
+            flat = point[0] < earliest if end else missed < 0
             _add(table, own, width, form + both * np.float64(flat & (end == is_stop)))
             if not end:  # Written in any case and kept if it is one, which spares a branch.
                 store(corners, 8 * left, both)
@@ -162,7 +157,7 @@ def _sweep_lines(
             _serve(queries, sweep, rest, table, 0, width, out, slopes)
         for at in range(4 * width):
             table[at] = 0
-    return left, tied
+    return left
 
 
 @inlined
@@ -249,18 +244,16 @@ def _sweep(
     sorted_queries: Queries,
     points: Any,
     steps: Array,
-    closed: bool,
     scratch: Any,
     out: Any,
     slopes: Any,
-) -> bool:
+) -> None:
     (ends, weights, labels, shifts, _), (table, corners) = sorted_queries, scratch
     queries, free = (ends, weights, labels), np.empty(65, np.int64)
-    count, tied = _sweep_lines(queries, points, steps, closed, scratch, out, slopes)
+    count = _sweep_lines(queries, points, steps, scratch, out, slopes)
     for level in range(len(shifts) - 1):
         _sweep_digit(queries, level, shifts, count, (table, free, corners), out, slopes)
     _compare(queries, corners[(len(shifts) - 1) & 1, :count], shifts[-1], out[1], slopes)
-    return tied
 
 
 def aligned_zeros(*shape: int) -> Array:
@@ -294,15 +287,10 @@ def sweep(
     """
     if len(queries.sources) == 0 or len(records) == 0:
         return
-    points = records, records.view(np.int32), _origins(len(steps)), order_ends(records, 0, 2)
+    order = order_ends(records, 0, 2)
+    if slopes is not None:
+        records, order = split_ties(records, order, queries)
+    points = records, records.view(np.int32), _origins(len(steps)), order
     table = aligned_zeros(len(lanes) * 4 << BITS[len(lanes)][0])
     scratch = table, _aligned(np.empty, (2, len(records) + 1, 8))
-    if slopes is None:
-        _sweep(queries, points, steps, False, scratch, (lanes, sums), None)
-        return
-    # At a tie, the two ways to break it give the two one-sided derivatives.
-    found = np.zeros_like(slopes)
-    if _sweep(queries, points, steps, False, scratch, (lanes, sums), found):
-        _sweep(queries, points, steps, True, scratch, (lanes, sums), found)
-        found *= 0.5
-    slopes += found
+    _sweep(queries, points, steps, scratch, (lanes, sums), slopes)

@@ -121,8 +121,10 @@ def gram(job: Job, lanes: Any, layout: int, out: Array) -> None:
 
 def gram_slopes(job: Job, lanes: Any, grad: Array, slopes: Array) -> None:
     """Write the slopes of the intervals of y, given grad[rows of y, rows of x]."""
-    tiles = _tiles(job.shape[0], lanes)
-    run(lambda block: _block_slopes(job, lanes, tiles, block, grad, slopes), _blocks(job, lanes))
+    (n, m), threads = job.shape, torch.get_num_threads()
+    # A block's tiles add to the same slopes, so only more blocks can keep more threads busy.
+    blocks = cut(m, max(len(_blocks(job, lanes)), min(threads, 4 * m // ROWS)))
+    run(lambda block: _block_slopes(job, lanes, _tiles(n, lanes), block, grad, slopes), blocks)
 
 
 def paired(job: Job, singles: list[Rows], out: Array) -> None:

@@ -1,0 +1,12 @@
+"""Every speed table on the CPU, in about a quarter of an hour: `python -m benchmarks.speed [DATA]`.
+
+DATA is a folder with `MNIST/raw` and `TU/PROTEINS.zip`. Without it, the rows for those are left out.
+"""
+
+import subprocess
+import sys
+
+if __name__ == "__main__":
+    for name in ("main_job", "gram", "bitmaps", "persistence", "interfaces"):
+        data = sys.argv[1:] if name == "persistence" else []
+        subprocess.run([sys.executable, "-m", f"benchmarks.{name}", *data], check=True)
