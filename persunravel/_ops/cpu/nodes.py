@@ -14,13 +14,24 @@ from persunravel._ops.cpu.arrays import (
     Array,
     Set,
     fixed_unit,
-    read,
 )
 from persunravel._ops.cpu.jit import compiled, inlined, signed, unsigned
-from persunravel._ops.cpu.simd import fill, lanes_of, load, store, total
+from persunravel._ops.cpu.simd import (
+    fill,
+    floor,
+    lanes_of,
+    load,
+    maximum,
+    minimum,
+    pick,
+    store,
+    total,
+    widen,
+)
 
 #: The lanes: a tuple's length is part of its type, so it tells a kernel what to compile for.
 ONE, EIGHT = (0,), (0,) * 8
+_TWO = (0, 0)
 
 #: The sides that meet in each corner of a box, and its sign in a summed-area table.
 _CORNERS = ((0, 2, 1), (0, 3, -1), (1, 2, -1), (1, 3, 1))
@@ -160,16 +171,14 @@ def spread(grid: Array, lane: int, canvas: Any, stamp: Array, image: Array) -> N
 def _locate(x: Set, i: int, frame: Any, lanes: Any) -> Any:
     """Whether an interval counts, its weight, its ends' fractions, and its places in a grid."""
     low, high, cells = frame
-    a, b, weight = read(x[0], x[1], i, low, high)
-    u, v = (a - low) * (cells / (high - low)), (b - low) * (cells / (high - low))
-    start, stop, row = (
-        min(signed(u), cells - 1),
-        min(signed(v), cells - 1),
-        (cells + 1) * lanes_of(lanes),
-    )
+    ends = minimum(maximum(widen(load(x[0], 2 * signed(i), _TWO)), low), high)
+    scaled = (ends - low) * (cells / (high - low))
+    whole = floor(minimum(scaled, cells - 0.5))
+    start, stop, row = signed(pick(whole, 0)), signed(pick(whole, 1)), (cells + 1) * lanes_of(lanes)
     node, bends = start * row + stop * lanes_of(lanes), (cells + 1) * row
     places = node, node + row, bends + start * lanes_of(lanes), bends + row + stop * lanes_of(lanes)
-    return a < b, weight, u - start, v - stop, places
+    weight, fractions = np.float64(x[1][i]) if len(x[1]) else 1.0, scaled - whole
+    return pick(ends, 0) < pick(ends, 1), weight, pick(fractions, 0), pick(fractions, 1), places
 
 
 @compiled

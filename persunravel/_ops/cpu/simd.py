@@ -140,7 +140,7 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
-def lane(_: Any, vector: Any, index: Any) -> Any:
+def pick(_: Any, vector: Any, index: Any) -> Any:
     """One number of a vector."""
     return vector.dtype(vector, index), lambda _, builder, __, args: builder.extract_element(*args)
 
@@ -165,6 +165,17 @@ def widen(_: Any, vector: Any) -> Any:
         return args[0] if wide == vector else builder.fpext(args[0], context.get_value_type(wide))
 
     return wide(vector), generate
+
+
+@intrinsic
+def floor(_: Any, vector: Any) -> Any:
+    """A float64 vector, rounded down."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind, name = ir.FunctionType(args[0].type, [args[0].type]), f"llvm.floor.v{vector.count}f64"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+
+    return (vector(vector), generate) if vector.dtype == types.float64 else None
 
 
 @intrinsic

@@ -18,7 +18,7 @@ import numpy as np
 
 from persunravel._ops.cpu.arrays import Array
 from persunravel._ops.cpu.jit import compiled, inlined, signed, unsigned
-from persunravel._ops.cpu.simd import lane, lanes_of, load, prefetch, store, total
+from persunravel._ops.cpu.simd import lanes_of, load, pick, prefetch, store, total
 from persunravel._ops.cpu.sorting import (
     AHEAD,
     BY_START,
@@ -78,7 +78,7 @@ def _add(table: Array, at: int, width: int, form: Any) -> None:
         store(table, at, load(table, at, _FOUR) + form)
     else:
         for i in range(4):
-            table[unsigned(at + i * width)] += lane(form, i)
+            table[unsigned(at + i * width)] += pick(form, i)
 
 
 @inlined
@@ -166,7 +166,7 @@ def _add_above(table: Array, digit: int, digits: int, own: int, width: int, form
     if width == 1:
         above = load(_ABOVE, 15 - digit, _SIXTEEN)
         for i in range(4):
-            store(table, 16 * i, load(table, 16 * i, _SIXTEEN) + above * lane(form, i))
+            store(table, 16 * i, load(table, 16 * i, _SIXTEEN) + above * pick(form, i))
     else:
         for higher in range(digit + 1, digits):
             _add(table, 4 * width * higher + own, width, form)
