@@ -36,19 +36,24 @@ from persunravel import (
 SIZES = ((10, 6), (200, 450), (2000, 450))
 
 
-@functools.cache
-def scene(samples: int, bars: int, dtype: torch.dtype = torch.float32) -> SimpleNamespace:
+def ragged(labels: np.ndarray, bars: int, dtype: torch.dtype, seed: int) -> Diagrams:
     """Diagrams of two classes, with many short bars and a few long ones."""
-    random, labels = np.random.default_rng(samples), np.arange(samples) % 2
-    sizes = 1 + random.poisson(
-        random.gamma(4, 1 / 4, (samples, 1)) * bars * np.array([0.5, 0.4, 0.1])
-    )
+    random = np.random.default_rng(seed)
+    means = random.gamma(4, 1 / 4, (len(labels), 1)) * bars * np.array([0.5, 0.4, 0.1])
+    sizes = 1 + random.poisson(means)
     slots = np.repeat(np.arange(sizes.size), sizes.ravel())
     births = random.beta(2 + labels[slots // 3] / 2, 5) * (slots % 3 > 0)
     ends = np.stack([births, births + (1 - births) * random.beta(1, 9, len(slots))], 1) * 1.5
     ends[sizes.cumsum()[::3] - 1, 1] = np.inf
-    x = Diagrams(torch.tensor(ends, dtype=dtype), sizes)
-    return SimpleNamespace(x=x, y=x[::-1], labels=labels, samples=samples, bars=bars)
+    return Diagrams(torch.tensor(ends, dtype=dtype), sizes)
+
+
+@functools.cache
+def scene(samples: int, bars: int, dtype: torch.dtype = torch.float32) -> SimpleNamespace:
+    """Two batches with the same labels."""
+    labels = np.arange(samples) % 2
+    x, y = (ragged(labels, bars, dtype, samples + side) for side in range(2))
+    return SimpleNamespace(x=x, y=y, labels=labels, samples=samples, bars=bars)
 
 
 def size_of(value: Any) -> int:

@@ -22,7 +22,7 @@ class HilbertGPClassifier(KernelClassifier):
     The inducing diagrams are chosen greedily, to lower their MMD to the training set. The kernel's
     height and length scale are learnt. With many classes each is set against the rest, and the
     probabilities are normalised. After one pass over the samples, the time depends only on
-    `n_inducing` and `n_steps`. It needs `pip install persunravel[gp]`.
+    `n_inducing` and `n_steps`. It needs GPyTorch, the extra `gp`.
 
     Args:
         n_inducing: The most inducing diagrams.
@@ -50,7 +50,7 @@ class HilbertGPClassifier(KernelClassifier):
         try:
             from persunravel import gp
         except ModuleNotFoundError as error:
-            raise ImportError("HilbertGPClassifier needs: pip install persunravel[gp]") from error
+            raise ImportError("HilbertGPClassifier needs: pip install gpytorch") from error
         count, steps = (
             check_count(name, getattr(self, name)) for name in ("n_inducing", "n_steps")
         )

@@ -47,10 +47,16 @@ def _squared_distances(x: Batch, y: Batch, limits: Range, partial_info: bool, po
         plus, minus, rows, places = plus / rows, minus / math.prod(y.shape), 1, places % x.slots
 
     ends = bars.detach().clamp(*limits)
+    if (
+        _ops.is_bare(ends) and ends.is_cpu
+    ):  # Here, dropping padding costs no wait and no recompiling.
+        real = (ends[:, 0] < ends[:, 1]).nonzero()[:, 0]
+        ends, places = ends.index_select(0, real), places.index_select(0, real)
+    else:
+        real = torch.arange(ends.shape[0], device=ends.device)
     order = _neighbouring_keys(ends, limits, places, rows * x.slots).argsort(stable=True)
-    bars, ends, places, weights = (
-        values.index_select(0, order) for values in (bars, ends, places, torch.cat([plus, -minus]))
-    )
+    ends, places, order = (values.index_select(0, order) for values in (ends, places, real))
+    bars, weights = bars.index_select(0, order), torch.cat([plus, -minus]).index_select(0, order)
     offsets = torch.searchsorted(places, torch.arange(rows * x.slots + 1, device=places.device))
 
     changes = (ends[1:, 0] != ends[:-1, 0]) | (ends[1:, 1] != ends[:-1, 1]) | (places.diff() != 0)

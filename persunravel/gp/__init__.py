@@ -1,4 +1,4 @@
-"""Gaussian processes on diagrams, in GPyTorch: `pip install persunravel[gp]`."""
+"""Gaussian processes on diagrams, in GPyTorch, which the extra `gp` installs."""
 
 from persunravel.gp._kernel import DiagramKernel
 from persunravel.gp._probit import ProbitGP
