@@ -13,6 +13,7 @@ from benchmarks.timing import heading
 
 SETS = {
     "orbit5k": orbits.alpha_alone,
+    "orbit5k-draws": orbits.other_draws,
     "orbit5k-density": orbits.with_density,
     "orbit100k": orbits.hundred_thousand,
     "mnist": mnist.full,

@@ -1,4 +1,4 @@
-"""Orbits of the linked twist map, from seed 0, in stratified 70/30 splits.
+"""Orbits of the linked twist map, by default from seed 0, in stratified 70/30 splits.
 
 The fixed settings were chosen on orbits from the seeds 100 and 101.
 """
@@ -7,6 +7,7 @@ import resource
 
 import numpy as np
 import torch
+from sklearn.base import BaseEstimator
 from sklearn.decomposition import PCA
 from sklearn.model_selection import StratifiedShuffleSplit
 from sklearn.pipeline import make_pipeline, make_union
@@ -47,26 +48,40 @@ def _alpha_and_density(clouds: torch.Tensor) -> Diagrams:
     return Diagrams.cat([channels(part) for part in clouds.split(2500)])
 
 
-def alpha_alone(run: Run) -> None:
-    clock, (clouds, labels) = Clock(), orbits()
-    x, y = AlphaPersistence()(clouds), labels.numpy()
-    clock.report("Diagrams")
+def _alpha_models() -> dict[str, BaseEstimator]:
     # The second scale spreads out the short bars, which a linear range puts in a few pixels.
     two_scales = make_union(
         HilbertFeatures(balance=True, whiten=40),
         HilbertFeatures(balance=True, whiten=20, sqrt=True, rescale=Rescale.arctan(0.03)),
     )
-    models = {
+    return {
         "HilbertLogisticRegression()": HilbertLogisticRegression(),
         "HilbertSVC()": HilbertSVC(),
         "HilbertFeatures at two scales, PCA, SVC": make_pipeline(
             two_scales, PCA(150, svd_solver="randomized", random_state=0), SVC(C=10, gamma=0.125)
         ),
     }
-    for name, model in models.items() if "ours" in run.methods else ():
+
+
+def alpha_alone(run: Run) -> None:
+    clock, (clouds, labels) = Clock(), orbits()
+    x, y = AlphaPersistence()(clouds), labels.numpy()
+    clock.report("Diagrams")
+    for name, model in _alpha_models().items() if "ours" in run.methods else ():
         clock.report(name, scores_of(model, x, y, _splits(y, 10)))
     features = [HilbertFeatures(pixel_columns=size) for size in (24, 40)]
     compare(run, x, y, _splits(y, 10), features, SEARCH, references=200)
+
+
+def other_draws(run: Run) -> None:
+    """Four more sets, with two splits each. The splits of one set share its luck."""
+    clock, draws = Clock(), [orbits(seed=seed) for seed in range(1, 5)]
+    sets = [(AlphaPersistence()(clouds), labels.numpy()) for clouds, labels in draws]
+    clock.report("Diagrams")
+    for name, model in _alpha_models().items():
+        clock.report(
+            name, [score for x, y in sets for score in scores_of(model, x, y, _splits(y, 2))]
+        )
 
 
 def with_density(run: Run) -> None:
