@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from benchmarks import peers, workloads
-from benchmarks.timing import compare, duration, heading, row, seconds
+from benchmarks.timing import compare, duration, heading, row, seconds, times
 from persunravel import Diagrams
 from persunravel.nn import HilbertDual, HilbertGram
 
@@ -97,7 +97,7 @@ def by_size() -> None:
                 theirs = dense_seconds(x, y, backward)
                 leaves = [z.bars.requires_grad_() for z in (x, y) if backward]
                 ours = _seconds(functools.partial(gram, x, y), leaves)
-                cells += [duration(ours), f"{theirs / ours:.3g}×"]
+                cells += [duration(ours), times(theirs / ours)]
             row(f"{bars:,}", f"{n:,} × {m:,}", *cells)
 
 

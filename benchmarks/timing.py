@@ -49,6 +49,11 @@ def duration(time: float) -> str:
     return f"{time / 1e-9:.3g} ns"
 
 
+def times(ratio: float) -> str:
+    """A ratio, to three significant digits or as a whole number."""
+    return f"{ratio:,.0f}×" if ratio >= 100 else f"{ratio:.3g}×"
+
+
 def row(*cells: object) -> None:
     """Print one row of a Markdown table."""
     print("|", " | ".join(map(str, cells)), "|", flush=True)
@@ -65,6 +70,4 @@ def heading(title: str, *columns: str) -> None:
 
 def compare(work: str, ours: float, peer: str, theirs: float) -> None:
     """Print two times, and how many times faster ours is."""
-    ratio = theirs / ours
-    shown = f"{ratio:,.0f}" if ratio >= 100 else f"{ratio:.3g}"
-    row(work, duration(ours), peer, duration(theirs), f"{shown}×")
+    row(work, duration(ours), peer, duration(theirs), times(theirs / ours))

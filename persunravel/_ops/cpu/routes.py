@@ -17,8 +17,9 @@ from persunravel._ops.cpu.threads import cut, shares
 from persunravel._ops.links import PAIRED, SYMMETRIC, Table
 
 #: Nanoseconds on one core: for a pair of intervals, per byte of their type; for a link of one
-#: entry; and in a sweep, to sort a query, to serve it, to handle a point, and to start.
-PAIR, ENTRY, SORT, SERVE, POINT, START = 0.009, 1.0, 30.0, 12.0, 45.0, 40_000.0
+#: entry; and in a sweep, to sort a query, to serve it, to handle a point, and to start, which
+#: counts threefold because it holds the GIL.
+PAIR, ENTRY, SORT, SERVE, POINT, START = 0.009, 1.0, 30.0, 12.0, 45.0, 150_000.0
 
 #: How many times the overlaps the slopes cost, by pairs and by sweeps.
 PAIR_SLOPES, SWEEP_SLOPES = 4.5, 2.0
@@ -56,7 +57,7 @@ def _costs(job: Job) -> tuple[float, Sweep, Sweep]:
     """The cost by pairs, by a sweep and by the flipped sweep."""
     (n, m), size, y_size = job.shape, len(job.x[0]), len(job.y[0])
     width, entries = job.x[0].itemsize, n * m * len(job.links) * ENTRY
-    if (bound := size * y_size * PAIR * width + entries) < START:
+    if (bound := size * y_size * PAIR * width + entries) < START / 4:
         return bound, (math.inf, None), (math.inf, None)
     slots, y_slots = job.table[:2]
     count, points, y_points = _census(job.x[2], job.y[2], slots, y_slots, job.links).tolist()
@@ -72,7 +73,7 @@ def _costs(job: Job) -> tuple[float, Sweep, Sweep]:
 def _split_paired(job: Job, factor: float) -> tuple[list[Rows], list[Rows]]:
     """The runs of rows to take by pairs, and the single rows that are long enough for a sweep."""
     n, per_pair = job.shape[0], PAIR * job.x[0].itemsize * factor
-    if n == 0 or len(job.x[0]) * len(job.y[0]) * per_pair < START:
+    if n == 0 or len(job.x[0]) * len(job.y[0]) * per_pair < START / 4:
         return cut(n, 1, RUN), []
     x = np.diff(job.x[2]).reshape(n, -1)[:, job.links[:, 0]].astype(float)
     y = np.diff(job.y[2]).reshape(n, -1)[:, job.links[:, 1]]
