@@ -41,10 +41,12 @@ def whole_job(folder: str) -> None:
 
 
 def scores(folder: str) -> None:
+    import matplotlib.pyplot as plt
+
     from persunravel.__main__ import main
 
     heading("Seeds 0 to 4", "Model", "Mean test accuracy", "Range", "Mean cross-entropy")
-    with contextlib.redirect_stdout(io.StringIO()):
+    with contextlib.redirect_stdout(io.StringIO()), plt.rc_context({"figure.max_open_warning": 0}):
         runs = [main(seed, Path(folder)) for seed in range(5)]
     for name in runs[0]:
         accuracy, entropy = np.array([run[name] for run in runs]).T
