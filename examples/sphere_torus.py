@@ -18,7 +18,7 @@ from persunravel.nn import (
 )
 
 
-def main(per_class=40, columns=200, steps=200, figure=Path("figures/sphere_torus.png")):
+def main(per_class=40, columns=200, steps=1000, figure=Path("figures/sphere_torus.png")):
     # 1. Diagrams, as one padded (clouds, bars, 2) tensor a degree. Padded tensors have no weights,
     # so each cloud gets the bars of its 25 subsamples at full weight.
     clouds, labels = datasets.sphere_torus(per_class)
@@ -60,7 +60,7 @@ def main(per_class=40, columns=200, steps=200, figure=Path("figures/sphere_torus
 
     # 5. Gradient descent smooths the weight, but is far too slow to reach the optimum.
     # `training.StripLogisticRegression` does reach it.
-    optimiser = torch.optim.SGD(model.parameters(), lr=0.1)
+    optimiser = torch.optim.SGD(model.parameters(), lr=0.3)
     for _ in range(steps):
         optimiser.zero_grad()
         entropy = binary_cross_entropy(model(bitmaps[train]), labels[train].float())

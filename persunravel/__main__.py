@@ -26,7 +26,9 @@ def main(
     folder.mkdir(parents=True, exist_ok=True)
     clouds, labels = datasets.sphere_torus(40, seed=seed)
     for name, cloud in zip(("sphere", "torus"), clouds, strict=False):
-        save(plot.cloud(cloud), folder / f"{name}.png", f"A {name} in noise")
+        surface, noise = cloud.chunk(2)
+        ax = plot.cloud(surface, ax=plot.cloud(noise, color="0.75"), color="C3")
+        save(ax, folder / f"{name}.png", f"A {name} (red) in noise; the models see no colours")
 
     print("[1/4] Alpha persistence of 25 subsamples of each of 80 clouds", flush=True)
     subsamples = persistence.subsample(clouds, count=25, size=30, seed=seed)

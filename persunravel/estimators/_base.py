@@ -63,7 +63,8 @@ class DiagramEstimator(BaseEstimator):  # type: ignore[misc]
             if len(X) == 0:
                 raise ValueError("X holds no diagrams, but at least one is needed.")
             return X.detach().to("cpu")
-        if fitted_on_diagrams or not self.TAKES_VECTORS:
+        nested = isinstance(X, list | tuple) and X and isinstance(X[0], list | tuple) and X[0]
+        if fitted_on_diagrams or not self.TAKES_VECTORS or (nested and np.ndim(X[0][0]) > 0):
             raise TypeError(
                 f"X must be a Diagrams, but got {type(X).__name__}. A persistence layer makes one, "
                 "and so do Diagrams.from_arrays and the other constructors."
@@ -112,8 +113,10 @@ class DiagramClassifier(ClassifierMixin, DiagramEstimator):  # type: ignore[misc
                     f"{name} must have one entry for each of the {len(x)} samples, but has shape "
                     f"{given.shape}."
                 )
-        if (missing := np.flatnonzero(y != y)).size:
-            raise ValueError(f"The label of sample {missing[0]} is NaN. Leave that sample out.")
+        if (missing := np.flatnonzero((y != y) | np.equal(y.astype(object), np.array(None)))).size:
+            raise ValueError(
+                f"The label of sample {missing[0]} is NaN or None. Leave that sample out."
+            )
         check_classification_targets(y)
         weights = weights * compute_sample_weight(self.class_weight, y)
         if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any()):

@@ -3,12 +3,13 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numba
 import pytest
 import torch
 from torch.utils.data import DataLoader
 
 from persunravel import Diagrams, functional
-from persunravel._ops.cpu import threads
+from persunravel._ops.cpu import jit, threads
 from tests.reference import RANGE, random_diagrams
 
 X = random_diagrams(0, samples=60, most=60)
@@ -63,3 +64,10 @@ def test_importing_the_layers_loads_nothing_heavy():
     heavy = {"gudhi", "pytorch_lightning", "sklearn", "matplotlib", "numba", "triton"}
     code = f"import sys, persunravel.nn; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_kernels_compile_where_no_folder_can_cache_them(monkeypatch):
+    monkeypatch.setattr(numba.core.caching.CacheImpl, "_locator_classes", [])
+    with pytest.raises(RuntimeError, match="cannot cache"):
+        numba.njit(lambda n: n + 1, cache=True)
+    assert jit.compiled(lambda n: n + 1)(1) == 2

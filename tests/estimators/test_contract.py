@@ -133,9 +133,12 @@ def test_bad_input_is_named(model):
         (y[:5], "each of the 8 samples"),
         (np.r_[y[:7], np.nan], "sample 7 is NaN"),
         (np.array([*"abababa", np.nan], object), "sample 7 is NaN"),
+        ([*"abababa", None], "sample 7 is NaN or None"),
     ]:
         with pytest.raises(ValueError, match=message):
             model.fit(x, labels)
+    with pytest.raises(TypeError, match="from_arrays"):
+        model.fit(x.to_arrays(), y)
     model.fit(x, y)
     with pytest.raises(ValueError, match="above degree 1"):
         model.predict(Diagrams.from_arrays([[[], [], [(0, 1)]]]))
