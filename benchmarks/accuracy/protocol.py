@@ -12,7 +12,7 @@ from sklearn.base import clone
 from sklearn.model_selection import StratifiedKFold
 from sklearn.svm import SVC
 
-from benchmarks.timing import duration, row
+from benchmarks.timing import row
 from persunravel import Diagrams
 from persunravel.estimators import HilbertFeatures
 from persunravel.rkhs import Kernel, Whitening
@@ -41,7 +41,7 @@ class Clock:
         accuracy = f"{100 * np.mean(scores):.2f}" if len(scores) else ""
         if len(scores) > 1:
             accuracy += f" ± {100 * np.std(scores, ddof=1):.2f}"
-        times = (duration(now - then) for now, then in zip(self.start, before, strict=True))
+        times = (f"{now - then:,.1f} s" for now, then in zip(self.start, before, strict=True))
         row(method, accuracy, len(scores) or "", *times, note)
 
 

@@ -11,9 +11,6 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-#: Evaluations after which `minimise` gives up.
-_PATIENCE = 2000
-
 
 class Descent:
     """Proposes the next point from the value and gradient at the last one, all in flat vectors.
@@ -74,11 +71,15 @@ class Descent:
 
 
 def minimise(
-    objective: Callable[[Tensor], tuple[float, Tensor]], start: Tensor, descent: Descent
+    objective: Callable[[Tensor], tuple[float, Tensor]],
+    start: Tensor,
+    descent: Descent,
+    *,
+    evaluations: int,
 ) -> Tensor:
     """Run a descent on a function that gives its value and gradient, and return the best point."""
     point = start
-    for _ in range(_PATIENCE):
+    for _ in range(evaluations):
         if (proposal := descent.tell(point, *objective(point))) is None:
             break
         point = proposal

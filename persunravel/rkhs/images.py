@@ -11,6 +11,9 @@ from persunravel.rkhs.axes import Spread, eigenpairs
 #: The most principal axes that stand for the samples, and the pixels that they may have in all.
 _MOST_AXES, _MOST_PIXELS = 400, 2**24
 
+#: The most coefficients, over all outputs, whose Hessian is formed.
+_MOST_EXACT = 800
+
 
 def curvature(loss: float) -> float:
     """About the mean second derivative of a classifier's loss, from its mean value."""
@@ -84,5 +87,52 @@ class Preconditioner:
         bias = vector[-outputs:]
         weight = self._solve(vector[:-outputs].view(outputs, -1) - bias[:, None] * mean)
         along = weight[:, self.touched] @ self.axes.T
-        weight -= (along / (1 / curvature + self.variances)) @ self.solved
-        return torch.cat([weight.flatten(), bias / curvature - weight @ mean])
+        explained, bias = self._explain(along, bias, curvature)
+        weight -= explained @ self.solved
+        return torch.cat([weight.flatten(), bias - weight @ mean])
+
+    def _explain(self, along: Tensor, bias: Tensor, curvature: float) -> tuple[Tensor, Tensor]:
+        """What the loss's curvature takes off the step along each axis, and the bias's step."""
+        return along / (1 / curvature + self.variances), bias / curvature
+
+
+class LogisticPreconditioner(Preconditioner):
+    """Inverts the exact Hessian of the cross-entropy along the leading axes, at given scores.
+
+    Near the optimum only the samples at the classes' borders have curvature, and their covariance
+    is not that of all. An `update` costs O(samples · 800²).
+    """
+
+    def __init__(self, images: Images, spread: Spread, outputs: int, *penalties: float) -> None:
+        super().__init__(spread, images.area, *penalties)
+        self.leading = slice(max(0, len(self.variances) - _MOST_EXACT // outputs), None)
+        self.lengths, pixels = self.variances[self.leading].sqrt(), images.mask.flatten()
+        directions = self.solved[self.leading][:, pixels].T / self.lengths
+        mean = self.mean.flatten()[pixels]
+        parts = [
+            (block.double() * images.area - mean) @ directions
+            for block in images.values.split(1024)
+        ]
+        self.coordinates = torch.nn.functional.pad(torch.cat(parts), (0, 1), value=1)
+
+    def update(self, scores: Tensor, shares: Tensor) -> None:
+        """Take the Hessian at (samples, outputs) scores, for the loss Σ shares · cross-entropy."""
+        every = functional.class_scores(scores.squeeze(1)).softmax(1)
+        outputs, size = scores.shape[1], self.coordinates.shape[1]
+        ridge = torch.nn.functional.pad(torch.ones_like(self.lengths), (0, 1), value=1e-6)
+        hessian = ridge.repeat(outputs).diag()
+        for rows in (every.amax(1) < 1 - 1e-9).nonzero()[:, 0].split(1024):
+            weighted = self.coordinates[rows] * shares[rows].sqrt()
+            by_class = every[rows, -outputs:, None] * weighted[:, None]
+            hessian.addmm_(by_class.flatten(1).T, by_class.flatten(1), alpha=-1)
+            blocks = hessian.view(outputs, size, outputs, size).diagonal(0, 0, 2)
+            blocks += torch.einsum("nci,nj->ijc", by_class, weighted)
+        hessian.diagonal().mul_(1 + 1e-9)  # Rounding must not make it indefinite.
+        self.factor = torch.linalg.cholesky(hessian)
+
+    def _explain(self, along: Tensor, bias: Tensor, curvature: float) -> tuple[Tensor, Tensor]:
+        explained, _ = super()._explain(along, bias, curvature)
+        slopes = torch.column_stack([along[:, self.leading] / self.lengths, bias])
+        steps = torch.cholesky_solve(slopes.view(-1, 1), self.factor).view_as(slopes)
+        explained[:, self.leading] = (slopes - steps)[:, :-1] / self.lengths
+        return explained, steps[:, -1]

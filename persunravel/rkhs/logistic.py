@@ -10,12 +10,15 @@ from torch import Tensor
 from persunravel import functional
 from persunravel.rkhs.axes import Spread, eigenpairs
 from persunravel.rkhs.descent import Descent, minimise
-from persunravel.rkhs.images import Images, Preconditioner, curvature
+from persunravel.rkhs.images import Images, LogisticPreconditioner, curvature
 
 #: The distances over which the weight may be smoothed, √(variational / energy), in image widths.
 _REACHES = (0, 1 / 32, 1 / 8, 1 / 2)
 
 _FOLDS = 5
+
+#: How often the final fit may renew its Hessian.
+_STAGES = 30
 
 #: Validation, and the preconditioner, see about this many samples at most.
 _MOST_SAMPLES = 4000
@@ -76,6 +79,7 @@ def fit_logistic(
     penalties = {"energy": energy, "variational": variational, "pixel_area": images.area}
     shape, step = (outputs, *images.mask.shape), max(16, 2**19 // images.values.shape[1])
     pixels = images.mask.flatten().nonzero()[:, 0]
+    all_scores = shares.new_empty(len(shares), outputs)  # At the last point evaluated.
 
     def objective(point: Tensor) -> tuple[float, Tensor]:
         with torch.enable_grad():
@@ -87,16 +91,22 @@ def fit_logistic(
         for start in range(0, len(shares), step):
             rows = slice(start, start + step)
             block = images.values[rows].double()
-            scores = (live @ block.T).T[:, None] + point[-outputs:]
-            loss, slopes = labels.at(rows).loss_and_slopes(scores, shares[rows])
+            all_scores[rows] = scores = (live @ block.T).T + point[-outputs:]
+            loss, slopes = labels.at(rows).loss_and_slopes(scores[:, None], shares[rows])
             value, bias_gradient = value + loss, bias_gradient + slopes.sum(0)
             pulled.addmm_(slopes.T, block)
         gradient[:, pixels] += pulled * images.area
         return value, torch.cat([gradient.flatten(), bias_gradient])
 
-    inverse = Preconditioner(spread, images.area, energy, variational)
-    descent = Descent(lambda vector: inverse(vector, curvature(descent.value)), 1e-7)
-    point = minimise(objective, spread.mean.new_zeros(math.prod(shape) + outputs), descent)
+    inverse = LogisticPreconditioner(images, spread, outputs, energy, variational)
+    point = spread.mean.new_zeros(math.prod(shape) + outputs)
+    for stage in range(_STAGES):
+        objective(point)
+        inverse.update(all_scores, shares)
+        descent = Descent(lambda v: inverse(v, curvature(descent.value)), 1e-7)  # noqa: B023
+        point = minimise(objective, point, descent, evaluations=8 + 4 * stage)
+        if descent.converged:
+            break
     return point[:-outputs].view(shape), point[-outputs:], descent.converged
 
 
@@ -179,4 +189,4 @@ def _fit_folds(
         return (vector.view(len(start), -1) / diagonal).flatten()
 
     descent = Descent(precondition, 1e-4, memory=10)
-    return minimise(objective, start.flatten(), descent).view_as(start)
+    return minimise(objective, start.flatten(), descent, evaluations=2000).view_as(start)
