@@ -22,7 +22,7 @@ class HilbertLogisticRegression(DiagramClassifier):
     """Minimises mean cross-entropy + energy · ‖w‖² + variational · ‖∇w‖² over a strip weight w.
 
     That is the objective of `persunravel.training.StripLogisticRegression`. The memory holds one
-    bitmap a sample, and the time is linear in the samples.
+    bitmap a sample, and each step of the solver is one pass over them.
 
     Args:
         energy: By default both penalties are those with the least Brier score in five-fold

@@ -39,9 +39,9 @@ class Images(NamedTuple):
         return cls(images.flatten(1), torch.ones_like(images[0], dtype=torch.bool), area).compact()
 
     def compact(self) -> Self:
-        """Drop the pixels that no image touches, if they are the greater part and not all."""
+        """Drop the pixels that no image touches, if that repays the copy and leaves some."""
         touched = self.values.any(0)
-        if not 0 < touched.sum() < len(touched) / 2:
+        if not 0 < touched.sum() < 0.8 * len(touched):
             return self
         mask = self.mask.masked_scatter(self.mask, touched)
         return self._replace(values=self.values[:, touched], mask=mask)

@@ -117,7 +117,7 @@ def choose_penalties(
 
     For one ratio of the two, the penalty is a plain ridge in the right coordinates, and the samples'
     principal axes keep those few. The result is for a training set of `samples` samples, of which
-    these may be a part: a fixed prior weighs less against more data.
+    these may be a part: the penalties fall with the square root of that number.
     """
     waves = functional.StripWaves(spread.mean)
     spectra, held, candidates = waves.spectrum(spread.axes), _held_out(labels), []
@@ -129,7 +129,8 @@ def choose_penalties(
         for error, ridge in _ridge_path(features, variances, labels, held):
             candidates.append((error, ridge, ridge * stiffness))
     _, energy, variational = min(candidates)
-    return energy * len(held) / samples, variational * len(held) / samples
+    weakening = math.sqrt(len(held) / samples)
+    return energy * weakening, variational * weakening
 
 
 def _held_out(labels: Labels) -> Tensor:
