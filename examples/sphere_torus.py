@@ -60,7 +60,7 @@ def main(per_class=40, columns=200, steps=1000, figure=Path("figures/sphere_toru
 
     # 5. Gradient descent smooths the weight, but is far too slow to reach the optimum.
     # `training.StripLogisticRegression` does reach it.
-    optimiser = torch.optim.SGD(model.parameters(), lr=0.3)
+    optimiser = torch.optim.SGD(model.parameters(), lr=2e-5 / biplane.pixel_area)
     for _ in range(steps):
         optimiser.zero_grad()
         entropy = binary_cross_entropy(model(bitmaps[train]), labels[train].float())
