@@ -23,6 +23,7 @@ from persunravel.diagrams.packing import (
     pack_padded,
     pad,
     ranges,
+    runs_of,
     starts_of,
     with_degrees,
 )
@@ -308,7 +309,7 @@ class Diagrams:
 
     def slots(self) -> Tensor:
         """Return each bar's place in the flattened `sizes`, (n,). Modulo `degrees`, its degree."""
-        return torch.repeat_interleave(self.offsets.diff(), output_size=len(self.bars))
+        return runs_of(self.offsets, len(self.bars))
 
     @property
     def extent(self) -> tuple[float, float] | None:

@@ -48,6 +48,11 @@ def starts_of(sizes: Sizes) -> Sizes:
     return starts
 
 
+def runs_of(offsets: Tensor, count: int) -> Tensor:
+    """For each of `count` packed rows, the run between two offsets that holds it."""
+    return torch.repeat_interleave(offsets.diff(), output_size=count)
+
+
 def ranges(starts: Sizes, sizes: Sizes) -> Sizes:
     """Concatenate `arange(start, start + size)` for each start and size."""
     packed = starts_of(sizes)

@@ -69,7 +69,7 @@ class DiagramEstimator(BaseEstimator):  # type: ignore[misc]
                 f"X must be a Diagrams, but got {type(X).__name__}. A persistence layer makes one, "
                 "and so do Diagrams.from_arrays and the other constructors."
             )
-        X = X.numpy(force=True) if isinstance(X, Tensor) else X
+        X = _on_host(X)
         X = validate_data(self, X, reset=fitting, dtype=[np.float64, np.float32], order="C")
         return torch.from_numpy(np.require(X, requirements="W"))
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from persunravel import _ops
 from persunravel.diagrams import Diagrams
 from persunravel.diagrams.checks import check_bars, finite_ends, refuse_first
-from persunravel.diagrams.packing import join_degrees
+from persunravel.diagrams.packing import join_degrees, runs_of
 
 #: A `Diagrams`, or one padded (..., k, 2) tensor for each degree.
 Intervals = Diagrams | Sequence[Tensor]
@@ -77,7 +77,7 @@ class Batch(NamedTuple):
 
     def places(self) -> Tensor:
         """Each bar's flat (sample, channel, degree)."""
-        return torch.repeat_interleave(self.offsets.diff(), output_size=self.bars.shape[0])
+        return runs_of(self.offsets, self.bars.shape[0])
 
     def with_degrees(self, degrees: int) -> "Batch":
         """Add empty degrees, or join those at the top, which must hold only padding, to the last."""
@@ -126,7 +126,7 @@ def _check_values(
         )
         refuse_first(outside.any(1), bars, offsets, shape, fault)
     if shape[-1] > degrees:
-        above = torch.repeat_interleave(offsets.diff()) % shape[-1] >= degrees
+        above = runs_of(offsets, len(bars)) % shape[-1] >= degrees
         fault = f"lies above the layer's degrees={degrees}. Raise degrees, or leave the bar out."
         refuse_first(above & (bars[:, 0] != bars[:, 1]), bars, offsets, shape, fault)
 
@@ -182,16 +182,11 @@ def pack(x: Intervals, low: float, high: float, degrees: int | None = None) -> B
     dtype, degrees = bars.dtype, degrees or own_degrees
     if dtype.itemsize < 4:
         bars, weights = bars.float(), None if weights is None else weights.float()
-    if extent is None or extent[0] < low or extent[1] > high or own_degrees > degrees:
-        slack = _slack(low, high, dtype)
-        if (
-            extent is None
-            or extent[0] < low - slack
-            or extent[1] > high + slack
-            or own_degrees > degrees
-        ):
-            layout = (math.prod(shape), *([] if channels is None else [channels]), own_degrees)
-            bars = _checked(bars, weights, offsets, layout, low, high, slack, degrees)
+    slack = _slack(low, high, dtype)
+    inside = extent is not None and low - slack <= extent[0] and extent[1] <= high + slack
+    if not inside or own_degrees > degrees:
+        layout = (math.prod(shape), *([] if channels is None else [channels]), own_degrees)
+        bars = _checked(bars, weights, offsets, layout, low, high, slack, degrees)
     return Batch(bars, weights, offsets, channels, own_degrees, shape, dtype)
 
 

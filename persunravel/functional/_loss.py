@@ -47,9 +47,8 @@ def _squared_distances(x: Batch, y: Batch, limits: Range, partial_info: bool, po
         plus, minus, rows, places = plus / rows, minus / math.prod(y.shape), 1, places % x.slots
 
     ends = bars.detach().clamp(*limits)
-    if (
-        _ops.is_bare(ends) and ends.is_cpu
-    ):  # Here, dropping padding costs no wait and no recompiling.
+    # Only in eager code on the CPU does dropping padding cost no wait and no recompiling.
+    if _ops.is_bare(ends) and ends.is_cpu:
         real = (ends[:, 0] < ends[:, 1]).nonzero()[:, 0]
         ends, places = ends.index_select(0, real), places.index_select(0, real)
     else:

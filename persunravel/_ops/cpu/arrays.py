@@ -25,14 +25,14 @@ def as_array(tensor: Tensor) -> Array:
     )
 
 
+def _as_weighted(spans: Tensor, weights: Tensor | None) -> tuple[Array, Array]:
+    ends = as_array(spans)
+    return ends, _NO_WEIGHTS[ends.itemsize] if weights is None else as_array(weights)
+
+
 def as_set(spans: Tensor, weights: Tensor | None, offsets: Tensor) -> Set:
     """The arrays of a set."""
-    ends = as_array(spans)
-    return (
-        ends,
-        _NO_WEIGHTS[ends.itemsize] if weights is None else as_array(weights),
-        as_array(offsets),
-    )
+    return *_as_weighted(spans, weights), as_array(offsets)
 
 
 @inlined
@@ -86,7 +86,4 @@ def _within(spans: Array, weights: Array, low: float, high: float) -> bool:
 
 
 def within(spans: Tensor, weights: Tensor | None, low: float, high: float) -> bool:
-    ends = as_array(spans)
-    return _within(
-        ends, _NO_WEIGHTS[ends.itemsize] if weights is None else as_array(weights), low, high
-    )
+    return _within(*_as_weighted(spans, weights), low, high)

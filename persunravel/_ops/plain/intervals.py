@@ -8,6 +8,7 @@ from torch import Tensor
 
 from persunravel._ops.registry import widest
 from persunravel.diagrams.checks import FAR
+from persunravel.diagrams.packing import runs_of
 
 
 class Chunk(NamedTuple):
@@ -37,7 +38,7 @@ class Intervals:
         self._weights = (torch.ones_like(spans[:, 0]) if weights is None else weights).to(
             self._ends
         )
-        places = torch.repeat_interleave(offsets.diff(), output_size=len(spans))
+        places = runs_of(offsets, len(spans))
         self._rows = places // slots
         self._slots = torch.where(self._ends[:, 0] < self._ends[:, 1], places % slots, -1)
 
