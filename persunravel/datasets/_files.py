@@ -1,6 +1,5 @@
 """Readers for the TU collection of graphs and the UCR archive of time series."""
 
-import math
 import re
 import zipfile
 from pathlib import Path
@@ -120,16 +119,15 @@ def read_ucr(path: FilePath, *, encoding: str = ENCODING) -> tuple[Tensor | list
     width = None
     for line in lines:
         cells = line.text.replace('"', "").strip().rstrip(",;").split(separator)
-        label, *values = map(line.parse, cells)
+        label, values = line.parse(cells[0]), line.parse_all(cells[1:])
         if label % 1 != 0 or abs(label) > 2**53:
             raise line.error(f"a line must start with an integer label, but starts with {label}.")
-        if not values or len(values) != (width := width or len(values)):
+        if len(values) == 0 or len(values) != (width := width or len(values)):
             raise line.error(
                 f"{len(values)} values follow the label, but all lines must have the same number, "
                 "and at least one. Pad a short series with NaN."
             )
-        while values and math.isnan(values[-1]):
-            values.pop()
-        series.append(torch.tensor(values))
+        length = np.flatnonzero(~np.isnan(values)).max(initial=-1) + 1
+        series.append(torch.tensor(values[:length], dtype=torch.get_default_dtype()))
         labels.append(int(label))
     return torch.stack(series) if len(set(map(len, series))) == 1 else series, torch.tensor(labels)

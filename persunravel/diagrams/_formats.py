@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from persunravel.diagrams.text import Line
+from persunravel.diagrams.text import Line, Lines
 
 #: A line, and its numbers by the names of their columns.
 Row = tuple[Line, dict[str, float]]
@@ -27,7 +27,7 @@ _PERS = {
 }
 _DELIMITERS = ("\t", ";", ",", "|", " ")
 
-RIPSER_SECTION = re.compile(r"\s*persistence intervals in dim (\d+):\s*", re.IGNORECASE)
+_RIPSER_SECTION = re.compile(r"\s*persistence intervals in dim (\d+):\s*", re.IGNORECASE)
 _RIPSER_BAR = re.compile(r"\s*\[([^,]+),([^,)]*)\)\s*(:.*)?")
 
 #: A comma that cannot be separating thousands.
@@ -50,6 +50,11 @@ def _tabulate(rows: Iterable[Row]) -> Table:
     return Table([line for line, _ in listed], columns)
 
 
+def is_ripser(lines: Lines) -> bool:
+    """Whether some line is one of Ripser's headings."""
+    return any(_RIPSER_SECTION.fullmatch(lines.texts[i]) for i in lines.holding("intervals"))
+
+
 def ripser_table(lines: Sequence[Line]) -> Table:
     """Read what Ripser prints."""
     return _tabulate(_ripser_rows(lines))
@@ -59,7 +64,7 @@ def _ripser_rows(lines: Sequence[Line]) -> Iterator[Row]:
     """A section's heading gives a row of padding, so that its degree counts even if it is empty."""
     degree = None
     for line in lines:
-        if section := RIPSER_SECTION.fullmatch(line.text):
+        if section := _RIPSER_SECTION.fullmatch(line.text):
             if degree is not None and float(section[1]) <= degree:
                 raise line.error("a second diagram starts here. Save each run in its own file.")
             degree = float(section[1])
@@ -76,7 +81,7 @@ def _ripser_rows(lines: Sequence[Line]) -> Iterator[Row]:
 
 
 def delimited_table(
-    lines: Sequence[Line], columns: Sequence[str | None] | None, decimal: str | None, pers: bool
+    lines: Lines, columns: Sequence[str | None] | None, decimal: str | None, pers: bool
 ) -> Table:
     """Read by `columns`, or else by the header, or else by the positions of a `.pers` file."""
     header = _header(lines)
@@ -93,10 +98,9 @@ def delimited_table(
     return _tabulate(_delimited_rows(lines, delimiter, names, decimal, pers))
 
 
-def _plain_table(lines: Sequence[Line], delimiter: str, names: list[str] | None) -> Table:
+def _plain_table(lines: Lines, delimiter: str, names: list[str] | None) -> Table:
     """Most files hold nothing but a rectangle of numbers, which NumPy reads ten times faster."""
-    texts = [line.text for line in lines]
-    values = np.loadtxt(texts, delimiter=delimiter.strip(" ") or None, comments=None, ndmin=2)
+    values = np.loadtxt(lines.texts, delimiter=delimiter.strip(" ") or None, comments=None, ndmin=2)
     named = zip(_PERS.get(values.shape[1], []) if names is None else names, values.T, strict=True)
     return Table(lines, {name: column for name, column in named if name})
 
@@ -133,11 +137,10 @@ def _cells(line: Line, delimiter: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def _header(lines: Sequence[Line]) -> tuple[Sequence[Line], str, list[str]] | None:
+def _header(lines: Lines) -> tuple[Lines, str, list[str]] | None:
     """The lines below the header, its delimiter and its names, with "" for those of no use."""
-    for i, line in enumerate(lines):
-        if "birth" not in line.text.lower():
-            continue
+    for i in lines.holding("birth"):
+        line = lines[i]
         bare = line._replace(text=line.text.lstrip("# "))
         for delimiter in _DELIMITERS:
             cells = _cells(bare, delimiter)
@@ -156,9 +159,11 @@ def _is_bar(line: Line) -> bool:
     return bool(re.fullmatch(r"(?i)(?=.*\d)([-−+.,;|\"\d\se∞]|inf)+", line.text))
 
 
-def _below_titles(lines: Sequence[Line]) -> Sequence[Line]:
+def _below_titles(lines: Lines) -> Lines:
     """Skip comments and lines of words, unless nothing else follows them."""
-    lines = [line for line in lines if not line.text.lstrip().startswith("#")]
+    kept = np.ones(len(lines), bool)
+    kept[[i for i in lines.holding("#") if lines.texts[i].lstrip().startswith("#")]] = False
+    lines = lines.select(kept)
     words = re.compile(r"(?i)\W*(?!inf|nan)[^\W\d]|[\s,;]*$")
     return next((lines[i:] for i, line in enumerate(lines) if not words.match(line.text)), lines)
 

@@ -12,15 +12,15 @@ from numpy.typing import NDArray
 from persunravel.diagrams._container import Diagrams
 from persunravel.diagrams._formats import (
     COLUMNS,
-    RIPSER_SECTION,
     Table,
     delimited_table,
+    is_ripser,
     ripser_table,
 )
 from persunravel.diagrams._tables import DEGREE_RULE, sort_rows
 from persunravel.diagrams.checks import MAX_DEGREES, check_count
 from persunravel.diagrams.packing import with_degrees
-from persunravel.diagrams.text import ENCODING, FilePath, Line, read_lines
+from persunravel.diagrams.text import ENCODING, FilePath, Lines, read_lines
 
 Format = Literal["pers", "ripser", "csv"]
 
@@ -102,12 +102,12 @@ def _check_options(
 
 def _table(
     file: FilePath,
-    lines: list[Line],
+    lines: Lines,
     format: Format | None,
     columns: Sequence[str | None] | None,
     decimal: str | None,
 ) -> Table:
-    printed = format is None and any(RIPSER_SECTION.fullmatch(line.text) for line in lines)
+    printed = format is None and is_ripser(lines)
     pers = format == "pers" or (format is None and Path(file).suffix.lower() == ".pers")
     if not lines and not pers and columns is None:
         raise ValueError(f"{file} is empty. A diagram without bars still needs its header.")

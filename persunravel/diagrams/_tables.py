@@ -58,14 +58,14 @@ def from_gudhi(samples: Sequence[Any], dimensions: int | Sequence[int] | None) -
     tables = []
     for i, sample in enumerate(samples):
         try:
-            rows = [(float(degree), birth, death) for degree, (birth, death) in sample]
+            rows = [value for degree, (birth, death) in sample for value in (degree, birth, death)]
+            tables.append(np.fromiter(rows, np.float64, len(rows)).reshape(-1, 3))
         except (TypeError, ValueError):
             raise ValueError(
                 f"Sample {i} is not a list of (degree, (birth, death)), as persistence() returns. "
                 "Wrap a single diagram in a list. For the arrays of gudhi.sklearn, pass the same "
                 "homology_dimensions= here."
             ) from None
-        tables.append(np.array(rows, np.float64).reshape(-1, 3))
     return _pack_degree_first(tables)
 
 
