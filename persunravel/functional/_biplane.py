@@ -11,12 +11,7 @@ from persunravel.diagrams.checks import check_count
 #: One number for both axes, or (rows, columns).
 Pair = int | tuple[int, ...]
 
-_PADDING_MODES = {
-    "zeros": "constant",
-    "reflect": "reflect",
-    "replicate": "replicate",
-    "circular": "circular",
-}
+_PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
 
 
 def check_sizes(name: str, value: int | Sequence[int], axes: int, least: int = 1) -> list[int]:
@@ -46,14 +41,15 @@ def _sheets(x: Tensor, count: int, shift: int) -> Tensor:
     """Sheet j is plane j mod 2, moved down ⌊j/2⌋ · shift rows.
 
     The first and last rows fill the room above and below. They lie outside the strip, so they hold
-    the background, which is no longer 0 after a layer with a bias.
+    the background, which is no longer 0 after a layer with a bias. In memory the channels come
+    last, which spares a convolution of few channels most of its scratch.
     """
-    laps = (count - 1) // 2
-    moved = [
-        torch.nn.functional.pad(x, (0, 0, lap * shift, (laps - lap) * shift, 0, 0), "replicate")
-        for lap in range(laps + 1)
-    ]
-    return torch.cat(moved, -3)[..., :count, :, :]
+    height, sheet = x.shape[3], torch.arange(count, device=x.device)[:, None]
+    rows = torch.arange(height + (count - 1) // 2 * shift, device=x.device) - sheet // 2 * shift
+    sources = rows.clamp(0, height - 1) + sheet % 2 * height
+    stacked = x.movedim(1, -1).contiguous().flatten(1, 2)
+    sheets: Tensor = stacked.index_select(1, sources.flatten()).unflatten(1, sources.shape)
+    return sheets.movedim(-1, 1)
 
 
 def conv_biplane(
@@ -78,21 +74,24 @@ def conv_biplane(
             "with .flatten(-5, -4), and count both in in_channels."
         )
     if padding_mode not in _PADDING_MODES:
-        raise ValueError(f"padding_mode must be in {list(_PADDING_MODES)}, not {padding_mode!r}.")
+        raise ValueError(f"padding_mode must be in {_PADDING_MODES}, not {padding_mode!r}.")
     leading = x.shape[:-4]
     flat = x.reshape(math.prod(leading), *x.shape[-4:])
     sheets = _sheets(flat, weight.shape[2] + 1, check_count("shift", shift, 0))
     rows, columns = check_sizes("padding", padding, 2, 0)
-    sides = (columns, columns, rows, rows, 0, 0)
+    if padding_mode != "zeros":
+        sides, rows, columns = (columns, columns, rows, rows, 0, 0), 0, 0
+        sheets = torch.nn.functional.pad(sheets, sides, padding_mode)
     planes = torch.nn.functional.conv3d(
-        torch.nn.functional.pad(sheets, sides, _PADDING_MODES[padding_mode]),
+        sheets,
         weight,
         bias,
         stride=(1, *check_sizes("stride", stride, 2)),
+        padding=(0, rows, columns),
         dilation=(1, *check_sizes("dilation", dilation, 2)),
         groups=groups,
     )
-    return planes.reshape(*leading, *planes.shape[1:])
+    return planes.contiguous().view(*leading, *planes.shape[1:])
 
 
 def max_pool_biplane(

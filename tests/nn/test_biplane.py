@@ -77,6 +77,12 @@ def test_any_leading_axes(leading):
         torch.testing.assert_close(network(sample), row)
 
 
+def test_the_output_is_contiguous_and_vmap_agrees():
+    layer, x = ConvBiplane(2, 3, 3, shift=2, padding=1), torch.rand(2, 3, 2, 2, 6, 4)
+    assert layer(x).is_contiguous()
+    torch.testing.assert_close(torch.func.vmap(layer)(x), layer(x))
+
+
 def test_gradients():
     shapes = [(1, 2, 2, 4, 3), (2, 2, 3, 2, 2), (2,)]
     inputs = [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in shapes]
