@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
-from persunravel import Diagrams, functional
+from persunravel import Diagrams, _ops, functional
 from tests import reference
 from tests.reference import RANGE, diagrams, gradients, leaves, random_diagrams
 
@@ -114,6 +114,19 @@ def check_random_grams(device):
         assert_gram(x.to(dtype), y.to(dtype), device, partial_info=x.degrees == y.degrees)
 
     check()
+
+
+class NettingContract:
+    @pytest.mark.parametrize("case", ["tied", "channels", "many", "no bars", "no samples"])
+    def test_net_weights_pool_the_equal_bars_of_a_slot(self, device, case):
+        x = make(case)[0]
+        expected, firsts = torch.zeros_like(x.weights_or_ones()), {}
+        for i, (slot, ends) in enumerate(zip(x.slots(), x.bars.clamp(*RANGE), strict=True)):
+            first = firsts.setdefault((int(slot), *ends.tolist()), i)
+            expected[first] += x.weights_or_ones()[i] * (ends[0] < ends[1])
+        x = x.to(device)
+        found = _ops.net_weights(x.bars, x.weights, x.offsets, x.weights_or_ones() < 0, *RANGE)
+        assert_close(found.cpu(), expected)
 
 
 class RasterContract:

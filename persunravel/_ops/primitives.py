@@ -109,6 +109,15 @@ paint_slopes = primitive(
     "paint_slopes", f"{_SET}, Tensor? mix, Tensor images, {_TABLE}", _fake_slopes
 )
 
+#: (n,): the weights, with those of a slot's equal intervals added up on the first of them, and 0 on
+#: empty ones. Those that the mask `apart` marks get a sum of their own first, so that opposite sums
+#: cancel exactly. It has no derivative.
+net_weights = primitive(
+    "net_weights",
+    f"{_SET}, Tensor apart, float low, float high",
+    lambda spans, *_: spans.new_empty(spans.shape[0]),
+)
+
 
 def within(spans: Tensor, weights: Tensor | None, low: float, high: float) -> bool:
     """Whether weights are finite, and each interval is empty, or has finite ends in [low, high]."""

@@ -17,6 +17,8 @@ FAR = 3.4e38
 #: The most degrees that a diagram may have. Homology is rarely computed beyond degree 10.
 MAX_DEGREES = 256
 
+HOST_MEMORY: int = psutil.virtual_memory().total
+
 
 def check_count(name: str, value: int, least: int = 1) -> int:
     """Return `value` as a Python integer, if it is an integer of at least `least`."""
@@ -25,6 +27,13 @@ def check_count(name: str, value: int, least: int = 1) -> int:
     if value < least:
         raise ValueError(f"{name} must be at least {least}, but got {value}.")
     return operator.index(value)
+
+
+def check_scale(scale: float, name: str = "scale") -> float:
+    """Return a scale as a Python float, if it is positive and finite."""
+    if not 0 < scale < math.inf:
+        raise ValueError(f"{name} must be positive and finite, but got {scale}.")
+    return float(scale)
 
 
 def check_degrees(degrees: int) -> int:
@@ -50,9 +59,6 @@ def check_memory(what: str, shape: Sequence[int], dtype: torch.dtype, device: to
             f"{what}, of shape {tuple(shape)}, would take {size / 1e9:,.1f} GB, and {device} has "
             f"{memory / 1e9:,.1f} GB. Work in smaller batches or at a lower resolution."
         )
-
-
-HOST_MEMORY: int = psutil.virtual_memory().total
 
 
 def check_layout(bars: Tensor, sizes: NDArray[Any]) -> None:

@@ -41,6 +41,11 @@ def on_host(tensor: Tensor) -> NDArray[Any]:
     return (tensor.float() if narrow else tensor).numpy(force=True)
 
 
+def slot_shape(channels: int | None, degrees: int) -> tuple[int, ...]:
+    """The shape of one sample's sizes."""
+    return (degrees,) if channels is None else (channels, degrees)
+
+
 def starts_of(sizes: Sizes) -> Sizes:
     """Where each run of the given sizes starts, and where the last one ends."""
     starts = np.zeros(sizes.size + 1, np.int64)
@@ -104,8 +109,7 @@ def pack_nested(
                 )
             sizes[row, degree] = len(part)
             parts.append(part)
-    shape = (-1, degrees) if channels is None else (-1, channels, degrees)
-    return concatenate(parts, tail), sizes.reshape(shape)
+    return concatenate(parts, tail), sizes.reshape(-1, *slot_shape(channels, degrees))
 
 
 def concatenate(parts: list[Any], tail: tuple[int, ...]) -> Tensor:

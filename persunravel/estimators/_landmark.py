@@ -8,9 +8,8 @@ from sklearn.utils import Tags, check_random_state
 from torch import Tensor
 
 from persunravel import rkhs
-from persunravel.diagrams.checks import check_count, check_memory
+from persunravel.diagrams.checks import check_count, check_memory, check_scale
 from persunravel.estimators._base import Array, KernelClassifier, draw_rows, settings
-from persunravel.functional._rescale import check_scale
 from persunravel.rkhs import Points
 from persunravel.rkhs.logistic import Labels
 from persunravel.rkhs.points import combine, inner

@@ -10,9 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from persunravel.diagrams import Diagrams
-from persunravel.diagrams.checks import check_memory
+from persunravel.diagrams.checks import check_memory, check_scale
 from persunravel.estimators._base import Array, KernelClassifier, settings
-from persunravel.functional._rescale import check_scale
 from persunravel.functional._svm import read_dual
 from persunravel.nn import HilbertDual
 from persunravel.rkhs.points import combine, inner

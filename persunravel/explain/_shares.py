@@ -11,6 +11,7 @@ from torch import Tensor
 from persunravel.diagrams import Diagrams
 from persunravel.diagrams.checks import check_count
 from persunravel.functional import Intervals
+from persunravel.functional._batch import as_diagrams
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +113,7 @@ def bar_shares(model: Any, x: Intervals) -> Shares:
             f"A {type(model).__name__} has no weight on the strip to explain it by. Use "
             'HilbertLogisticRegression, HilbertSVC(kernel="linear") or a torch module.'
         )
-    x = (x if isinstance(x, Diagrams) else Diagrams.from_padded(x)).detach()
+    x = as_diagrams(x).detach()
     if len(x) == 0:
         raise ValueError("There is nothing to explain. Pass at least one sample.")
     with torch.inference_mode(False), torch.enable_grad():

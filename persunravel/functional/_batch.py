@@ -11,7 +11,7 @@ from torch import Tensor
 from persunravel import _ops
 from persunravel.diagrams import Diagrams
 from persunravel.diagrams.checks import check_bars, finite_ends, refuse_first
-from persunravel.diagrams.packing import join_degrees, runs_of
+from persunravel.diagrams.packing import join_degrees, runs_of, slot_shape
 
 #: A `Diagrams`, or one padded (..., k, 2) tensor for each degree.
 Intervals = Diagrams | Sequence[Tensor]
@@ -79,6 +79,18 @@ class Batch(NamedTuple):
         """Each bar's flat (sample, channel, degree)."""
         return runs_of(self.offsets, self.bars.shape[0])
 
+    def select(self, kept: Tensor) -> "Batch":
+        """The bars that a mask marks. It reads the mask, so it waits for the device."""
+        rows = kept.nonzero()[:, 0]
+        weights = None if self.weights is None else self.weights.index_select(0, rows)
+        offsets = torch.searchsorted(rows, self.offsets)
+        return Batch(self.bars.index_select(0, rows), weights, offsets, *self[3:])
+
+    def to_diagrams(self) -> Diagrams:
+        """The same bars, with the batch axes flattened."""
+        sizes = self.offsets.diff().view(-1, *slot_shape(self.channels, self.degrees))
+        return Diagrams(self.bars, sizes.cpu(), weights=self.weights)
+
     def with_degrees(self, degrees: int) -> "Batch":
         """Add empty degrees, or join those at the top, which must hold only padding, to the last."""
         if degrees == self.degrees:
@@ -104,6 +116,25 @@ class Batch(NamedTuple):
         weights = None if self.weights is None else self.weights.repeat(math.prod(target))
         bars = bars.expand(*target, -1, 2).reshape(-1, 2)
         return Batch(bars, weights, offsets, self.channels, self.degrees, shape, self.dtype)
+
+
+def as_diagrams(x: Intervals) -> Diagrams:
+    """`Diagrams` as they are, and padded tensors packed."""
+    return x if isinstance(x, Diagrams) else Diagrams.from_padded(x)
+
+
+def pool_runs(offsets: Tensor, runs: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """Join the runs of `count` packed rows that each row of `runs` names, using each run once.
+
+    Returns the new order of the rows, and the offsets of the joined runs.
+    """
+    starts, stops = (part.index_select(0, runs.flatten()) for part in (offsets[:-1], offsets[1:]))
+    ends = (stops - starts).cumsum(0)
+    order = (stops - ends).repeat_interleave(stops - starts, output_size=count)
+    order += torch.arange(count, device=order.device)
+    return order, torch.nn.functional.pad(
+        (stops - starts).view(runs.shape).sum(1).cumsum(0), (1, 0)
+    )
 
 
 def _check_values(
@@ -185,7 +216,7 @@ def pack(x: Intervals, low: float, high: float, degrees: int | None = None) -> B
     slack = _slack(low, high, dtype)
     inside = extent is not None and low - slack <= extent[0] and extent[1] <= high + slack
     if not inside or own_degrees > degrees:
-        layout = (math.prod(shape), *([] if channels is None else [channels]), own_degrees)
+        layout = (math.prod(shape), *slot_shape(channels, own_degrees))
         bars = _checked(bars, weights, offsets, layout, low, high, slack, degrees)
     return Batch(bars, weights, offsets, channels, own_degrees, shape, dtype)
 

@@ -33,6 +33,7 @@ from persunravel.functional._batch import (
     check_range,
     match,
     pack,
+    pool_runs,
 )
 
 # A bar (a, b) of degree d covers [m, a] × [a, b] in triangle d and [a, b] × [b, M] in triangle
@@ -175,16 +176,16 @@ def _combine(x: Batch, coefficients: Tensor) -> Batch:
     """The signed diagrams Σ_i coefficients[i, o] x_i, in the widest float type."""
     samples, outputs = coefficients.shape
     total, wide = x.bars.shape[0], _ops.widest(x.bars.device)
-    sizes = x.offsets.diff().view(samples, x.slots).T.flatten()
-    starts = x.offsets[:-1].view(samples, x.slots).T.flatten()
-    run = torch.repeat_interleave(sizes, output_size=total)
-    order = (starts - sizes.cumsum(0) + sizes)[run] + torch.arange(total, device=run.device)
-    weights = coefficients.to(wide).T.repeat(1, x.slots).index_select(1, run)
+    by_slot = torch.arange(samples * x.slots, device=x.bars.device).view(samples, x.slots).T
+    order, offsets = pool_runs(x.offsets, by_slot, total)
+    sizes = x.offsets.diff()[by_slot.flatten()]
+    weights = (
+        coefficients.to(wide).T.repeat(1, x.slots).repeat_interleave(sizes, 1, output_size=total)
+    )
     if x.weights is not None:
         weights = weights * x.weights.index_select(0, order)
     bars = x.bars.index_select(0, order).to(wide).expand(outputs, total, 2).reshape(-1, 2)
-    ends = sizes.view(x.slots, samples).sum(1).repeat(outputs).cumsum(0)
-    offsets = torch.nn.functional.pad(ends, (1, 0))
+    offsets = torch.nn.functional.pad(offsets.diff().repeat(outputs).cumsum(0), (1, 0))
     return Batch(bars, weights.flatten(), offsets, x.channels, x.degrees, (outputs,), x.dtype)
 
 
@@ -206,15 +207,10 @@ def linear_combinations(x: Intervals, coefficients: Tensor) -> Diagrams:
     they give the same combinations of their values.
     """
     batch = pack(x, -math.inf, math.inf)
-    layout = (batch.degrees,) if batch.channels is None else (batch.channels, batch.degrees)
-    parts = []
-    for column in _columns(coefficients, batch).T:
-        pooled = _combine(batch, column[:, None])
-        kept = pooled.weights_or_ones() != 0
-        sizes = torch.nn.functional.pad(kept.cumsum(0), (1, 0))[pooled.offsets].diff()
-        weights = pooled.weights_or_ones()[kept]
-        parts.append(Diagrams(pooled.bars[kept], sizes.cpu().view(1, *layout), weights=weights))
-    joined = Diagrams.cat(parts)
+    parts = (_combine(batch, column[:, None]) for column in _columns(coefficients, batch).T)
+    joined = Diagrams.cat(
+        [part.select(part.weights_or_ones() != 0).to_diagrams() for part in parts]
+    )
     stamp = x.range_intervals if isinstance(x, Diagrams) else None
     return joined if stamp is None else joined._rescaled(joined.bars, stamp)
 

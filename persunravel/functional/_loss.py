@@ -16,20 +16,32 @@ from persunravel.functional._batch import (
     check_range,
     match,
     pack,
+    pool_runs,
 )
 from persunravel.functional._kernel import check_partial_info, inner
 
 
-def _neighbouring_keys(ends: Tensor, limits: Range, places: Tensor, count: int) -> Tensor:
-    """Keys that sort by place, and bring equal bars together in one sort instead of three.
+def _difference(x: Batch, y: Batch, pool: bool) -> tuple[Batch, Tensor]:
+    """The signed diagrams x_i − y_i, or with `pool` mean x − mean y, and a mask of the bars of y."""
+    degrees, wide = max(x.degrees, y.degrees), _ops.widest(x.bars.device)
+    x, y = (_without_padding(side).with_degrees(degrees) for side in (x, y))
+    rows, others, count = math.prod(x.shape), math.prod(y.shape), x.bars.shape[0]
+    plus, minus = (side.weights_or_ones().to(wide) for side in (x, y))
+    weights = torch.cat([plus / rows, minus / -others] if pool else [plus, -minus])
+    runs = torch.arange((rows + others) * x.slots, device=x.bars.device)
+    runs = runs.view(rows + others, x.slots) if pool else runs.view(2, rows * x.slots)
+    both = torch.cat([x.offsets[:-1], y.offsets + count])
+    order, offsets = pool_runs(both, runs.T, weights.shape[0])
+    bars = torch.cat([x.bars, y.bars]).index_select(0, order).to(wide)
+    layout = (offsets, x.channels, degrees, (1 if pool else rows,), wide)
+    return Batch(bars, weights.index_select(0, order), *layout), order >= count
 
-    The bits below the place are a hash of the bar. A collision would only leave a rounding error.
-    """
-    bits = ((ends - limits[0]) / (limits[1] - limits[0]) * 2.0**62).long()
-    births, deaths = (bits ^ (bits >> 32)).unbind(1)
-    hashes = (births * 0x2545F4914F6CDD1D + deaths) * 0x5851F42D4C957F2D
-    room = 2**62 // max(count, 1)
-    return places * room + (hashes >> 8) % room
+
+def _without_padding(x: Batch) -> Batch:
+    """Only in eager code on the CPU does dropping it cost no wait and no recompiling."""
+    if _ops.is_bare(x.bars) and x.bars.is_cpu and not (real := x.bars[:, 0] != x.bars[:, 1]).all():
+        return x.select(real)
+    return x
 
 
 def _squared_distances(x: Batch, y: Batch, limits: Range, partial_info: bool, pool: bool) -> Tensor:
@@ -39,34 +51,10 @@ def _squared_distances(x: Batch, y: Batch, limits: Range, partial_info: bool, po
     signed diagram z, in which equal bars cancel exactly before any area is taken.
     """
     check_partial_info(x, y, partial_info)
-    degrees, wide = max(x.degrees, y.degrees), _ops.widest(x.bars.device)
-    x, y = x.with_degrees(degrees).cast(wide), y.with_degrees(degrees).cast(wide)
-    bars, places = torch.cat([x.bars, y.bars]), torch.cat([x.places(), y.places()])
-    plus, minus, rows = x.weights_or_ones(), y.weights_or_ones(), math.prod(x.shape)
-    if pool:
-        plus, minus, rows, places = plus / rows, minus / math.prod(y.shape), 1, places % x.slots
-
-    ends = bars.detach().clamp(*limits)
-    # Only in eager code on the CPU does dropping padding cost no wait and no recompiling.
-    if _ops.is_bare(ends) and ends.is_cpu:
-        real = (ends[:, 0] < ends[:, 1]).nonzero()[:, 0]
-        ends, places = ends.index_select(0, real), places.index_select(0, real)
-    else:
-        real = torch.arange(ends.shape[0], device=ends.device)
-    order = _neighbouring_keys(ends, limits, places, rows * x.slots).argsort(stable=True)
-    ends, places, order = (values.index_select(0, order) for values in (ends, places, real))
-    bars, weights = bars.index_select(0, order), torch.cat([plus, -minus]).index_select(0, order)
-    offsets = torch.searchsorted(places, torch.arange(rows * x.slots + 1, device=places.device))
-
-    changes = (ends[1:, 0] != ends[:-1, 0]) | (ends[1:, 1] != ends[:-1, 1]) | (places.diff() != 0)
-    differs = torch.cat([changes.new_ones(1), changes])[: order.shape[0]]
-    group, of_x, fixed = differs.cumsum(0) - 1, order < x.bars.shape[0], weights.detach()
-    gains, losses = (torch.zeros_like(fixed).index_add(0, group, fixed * s) for s in (of_x, ~of_x))
-    net = (gains + losses).index_select(0, group) * differs
-
-    layout = (offsets, x.channels, degrees, (rows,), wide)
-    z, cancelled = Batch(bars, weights, *layout), Batch(ends, net, *layout)
-    half = inner(z, cancelled, limits, partial_info, PAIRED)
+    z, of_y = _difference(x, y, pool)
+    ends = z.bars.detach()
+    net = _ops.net_weights(ends, z.weights_or_ones().detach(), z.offsets, of_y, *limits)
+    half = inner(z, Batch(ends, net, *z[2:]), limits, partial_info, PAIRED)
     # The second side holds no gradient, and by symmetry would hold as much as the first.
     return half.detach().clamp(min=0) + 2 * (half - half.detach())
 

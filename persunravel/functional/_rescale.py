@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from persunravel.diagrams import Diagrams
-from persunravel.diagrams.checks import FAR, finite_ends
+from persunravel.diagrams.checks import FAR, check_scale, finite_ends
 from persunravel.diagrams.packing import as_tensor
 from persunravel.functional._batch import DEFAULT_RANGE, Batch, Intervals, Range, check_range, pack
 
@@ -125,13 +125,6 @@ def rescale_arctan(
     batch = pack(x, 0.0, math.inf)
     angles = (torch.where(batch.bars < 0, 0, batch.bars) / check_scale(scale)).arctan()
     return _unpack(x, batch, low + angles * ((high - low) / (math.pi / 2)), (low, high))
-
-
-def check_scale(scale: float, name: str = "scale") -> float:
-    """Return a scale as a Python float, if it is positive and finite."""
-    if not 0 < scale < math.inf:
-        raise ValueError(f"{name} must be positive and finite, but got {scale}.")
-    return float(scale)
 
 
 def invert_linear(values: Tensor, window: Range, limits: Range, margin: float) -> Tensor:

@@ -10,11 +10,11 @@ from torch import Tensor
 
 from persunravel import functional
 from persunravel.diagrams import Diagrams
+from persunravel.diagrams.checks import check_scale
 from persunravel.diagrams.packing import as_tensor
 from persunravel.functional import DEFAULT_RANGE, Intervals
-from persunravel.functional._batch import Batch, Range, check_range, pack, widest
+from persunravel.functional._batch import Batch, Range, as_diagrams, check_range, pack, widest
 from persunravel.functional._kernel import hilbert_affine
-from persunravel.functional._rescale import check_scale
 from persunravel.functional._svm import check_margins, read_dual, vote
 from persunravel.nn._kernel import HilbertGram, HilbertKernel
 from persunravel.nn._layer import FittedLayer
@@ -105,7 +105,7 @@ class HilbertDual(FittedLayer):
         if not isinstance(kernel, HilbertGram | HilbertKernel):
             raise TypeError(f"kernel must be a HilbertGram or a HilbertKernel, but got {kernel!r}.")
         settings = kernel.settings()
-        x = diagrams if isinstance(diagrams, Diagrams) else Diagrams.from_padded(diagrams)
+        x = as_diagrams(diagrams)
         x = x.detach().to("cpu").to(torch.float64)
         dual = read_dual(svm, len(x))
         coefficients = torch.from_numpy(dual.coefficients) * check_scale(scale)
@@ -125,15 +125,10 @@ class HilbertDual(FittedLayer):
     @property
     def normals(self) -> Diagrams:
         """The signed diagrams, one for each output."""
-        layout = (self.degrees,) if self.channels is None else (self.channels, self.degrees)
-        return Diagrams(
-            self.bars, self.offsets.diff().view(-1, *layout).cpu(), weights=self.weights
-        )
+        return self._batch().to_diagrams()
 
     def forward(self, x: Intervals, /) -> Tensor:
-        layout = (self.channels, self.degrees, (self.bias.numel(),), self.bars.dtype)
-        normals = Batch(self.bars, self.weights, self.offsets, *layout)
-        return hilbert_affine(x, normals, self.bias, self.range_intervals, self.partial_info)
+        return hilbert_affine(x, self._batch(), self.bias, self.range_intervals, self.partial_info)
 
     @torch.no_grad()
     def predict(self, x: Intervals, /) -> NDArray[Any]:
@@ -163,6 +158,10 @@ class HilbertDual(FittedLayer):
             weight=weight if self.bias.ndim else weight[0],
             bias=self.bias,
         )
+
+    def _batch(self) -> Batch:
+        layout = (self.channels, self.degrees, (self.bias.numel(),), self.bars.dtype)
+        return Batch(self.bars, self.weights, self.offsets, *layout)
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *args: Any) -> None:
         """The number of bars is part of what was fitted, so the buffers take the saved shapes."""

@@ -7,9 +7,10 @@ from torch import Tensor
 
 from persunravel import functional
 from persunravel.diagrams import Diagrams
+from persunravel.diagrams.checks import check_scale
 from persunravel.functional import DEFAULT_RANGE, Intervals
 from persunravel.functional._batch import Range, check_range
-from persunravel.functional._rescale import check_linear, check_scale, invert_arctan, invert_linear
+from persunravel.functional._rescale import check_linear, invert_arctan, invert_linear
 from persunravel.nn._layer import FittedLayer
 
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from persunravel.diagrams import Diagrams
 from persunravel.diagrams.checks import FAR, check_count, check_degrees
-from persunravel.diagrams.packing import float_type
+from persunravel.diagrams.packing import float_type, slot_shape
 from persunravel.persistence._batch import working_type
 from persunravel.persistence._found import Found
 from persunravel.persistence._workers import Cost, Items, map_chunks
@@ -73,7 +73,7 @@ class Persistence(Configured):
             channels: The number of channels, if there are any.
         """
         degrees, dtype = self.max_degree + 1, float_type(data)
-        slots = (degrees,) if channels is None else (channels, degrees)
+        slots = slot_shape(channels, degrees)
         if len(items) == 0:
             return Diagrams(data.reshape(-1)[:0].reshape(0, 2), np.zeros((0, *slots), np.int64))
         tracked = data.requires_grad and torch.is_grad_enabled()

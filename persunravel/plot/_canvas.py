@@ -12,10 +12,9 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from numpy.typing import NDArray
 
-from persunravel.diagrams.checks import check_count
+from persunravel.diagrams.checks import check_count, check_scale
 from persunravel.diagrams.packing import as_tensor
 from persunravel.functional._batch import Range
-from persunravel.functional._rescale import check_scale
 
 Floats = NDArray[np.float64]
 

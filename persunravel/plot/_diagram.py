@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from persunravel.diagrams import Diagrams
 from persunravel.functional import Intervals
-from persunravel.functional._batch import Range, check_range
+from persunravel.functional._batch import Range, as_diagrams, check_range
 from persunravel.nn import Rescale
 from persunravel.plot._canvas import GUIDE, Floats, as_floats, axes, legend, one_each, pick
 from persunravel.plot._frame import Frame
@@ -45,7 +45,7 @@ def diagram(
         >>> [text.get_text() for text in ax.get_legend().get_texts()]
         ['degree 0', 'degree 1']
     """
-    x = x if isinstance(x, Diagrams) else Diagrams.from_padded(x)
+    x = as_diagrams(x)
     shown, bars = drawn(x, channel), as_floats(x.bars)
     ends = bars[shown]
     finite = np.append(
@@ -92,7 +92,7 @@ def unravelled(
         >>> [text.get_text() for text in unravelled(x, rescale=Rescale.fit(x)).texts]
         ['degree 0', 'degree 1']
     """
-    x = x if isinstance(x, Diagrams) else Diagrams.from_padded(x)
+    x = as_diagrams(x)
     frame = Frame.of(x.range_intervals, range_intervals, rescale=rescale, channel=channel)
     points, shown = frame.points(x), drawn(x, channel)
     ax = axes(ax)

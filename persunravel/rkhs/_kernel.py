@@ -7,8 +7,7 @@ import torch
 from torch import Tensor
 
 from persunravel import functional
-from persunravel.diagrams.checks import check_count
-from persunravel.functional._rescale import check_scale
+from persunravel.diagrams.checks import check_count, check_scale
 from persunravel.rkhs.points import Points, combine, inner
 
 KINDS = ("linear", "normalised", "polynomial", "rbf", "laplace", "sigmoid")

@@ -67,6 +67,6 @@ def bitmap_vectors(x: Diagrams, *, pixel_columns: int, sqrt: bool = False) -> Te
     """
     bitmaps = functional.hilbert_bitmap(x, pixel_columns=pixel_columns, **_range(x))
     live = live_pixels(pixel_columns=pixel_columns, degrees=x.degrees).flatten().nonzero()[:, 0]
-    pixels = bitmaps.flatten(-2)[..., live.to(x.device)].flatten(1)
+    pixels = bitmaps.flatten(-2).gather(-1, live.to(x.device).expand(*bitmaps.shape[:-2], -1))
     side = math.sqrt(functional.pixel_area(pixel_columns=pixel_columns, **_range(x)))
-    return (functional.sqrt(pixels) if sqrt else pixels) * side
+    return (functional.sqrt(pixels) if sqrt else pixels).mul_(side).flatten(1)

@@ -14,11 +14,10 @@ from torch.nn.utils import parameters_to_vector
 
 from persunravel import functional
 from persunravel.diagrams import Diagrams
-from persunravel.diagrams.checks import check_count
+from persunravel.diagrams.checks import check_count, check_scale
 from persunravel.functional import DEFAULT_RANGE, Intervals
 from persunravel.functional._batch import Range
 from persunravel.functional._objective import check_penalties
-from persunravel.functional._rescale import check_scale
 from persunravel.functional._svm import class_pairs
 from persunravel.nn import HilbertBitmap, HilbertDual, HilbertLinear
 from persunravel.rkhs.descent import Descent

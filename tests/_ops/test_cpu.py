@@ -47,6 +47,12 @@ class TestOverlaps(contract.OverlapsContract):
         contract.check_random_grams(device)
 
 
+class TestNetting(contract.NettingContract):
+    @pytest.fixture
+    def device(self):
+        return "cpu"
+
+
 class TestRaster(contract.RasterContract):
     @pytest.fixture
     def device(self):

@@ -12,6 +12,6 @@ def device(monkeypatch):
     return "cpu"
 
 
-class TestPlain(contract.OverlapsContract, contract.RasterContract):
+class TestPlain(contract.OverlapsContract, contract.NettingContract, contract.RasterContract):
     def test_random_grams(self, device):
         contract.check_random_grams(device)

@@ -67,6 +67,7 @@ def op_calls():
         ("paint", (*first, mix.clone().requires_grad_(), *boxes, stamps.BUDGET)),
         ("measure", (*first, images, *boxes)),
         ("paint_slopes", (*fixed, mix, images.detach(), *boxes)),
+        ("net_weights", (*fixed, fixed[0][:, 0] > 1, *RANGE)),
         ("checked", (*first, [3, 2], *RANGE, 0.0, 2)),
     ]
 

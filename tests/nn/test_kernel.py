@@ -247,6 +247,7 @@ class TestLosses:
         found = loss(x, x.detach())
         assert not found.any()
         assert not any(grad.any() for grad in gradients(found, inputs))
+        assert MMDLoss(range_intervals=RANGE)(x, x.detach()) == 0
 
     @pytest.mark.parametrize(("dtype", "move"), [(torch.float32, 1e-6), (torch.float64, 1e-11)])
     def test_accurate_for_nearly_equal_diagrams(self, dtype, move):

@@ -6,6 +6,14 @@ in float64 in a fixed order, or in integers, so a result is the same from run to
 
 from persunravel._ops.cuda.gram import overlap_slopes, overlaps
 from persunravel._ops.cuda.raster import measure, paint, paint_slopes
-from persunravel._ops.plain import within
+from persunravel._ops.plain import net_weights, within
 
-__all__ = ["measure", "overlap_slopes", "overlaps", "paint", "paint_slopes", "within"]
+__all__ = [
+    "measure",
+    "net_weights",
+    "overlap_slopes",
+    "overlaps",
+    "paint",
+    "paint_slopes",
+    "within",
+]

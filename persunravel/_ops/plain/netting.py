@@ -1,0 +1,35 @@
+"""Finds the equal intervals of each slot by one sort."""
+
+import torch
+from torch import Tensor
+
+from persunravel.diagrams.packing import runs_of
+
+
+def _neighbouring_keys(fractions: Tensor, places: Tensor, count: int) -> Tensor:
+    """Keys that sort by place, and bring equal intervals together in one sort instead of three.
+
+    The bits below the place are a hash of the ends. A collision would only leave a rounding error.
+    """
+    bits = (fractions * 2.0**62).long()
+    starts, stops = (bits ^ (bits >> 32)).unbind(1)
+    hashes = (starts * 0x2545F4914F6CDD1D + stops) * 0x5851F42D4C957F2D
+    room = 2**62 // max(count, 1)
+    return places * room + (hashes >> 8) % room
+
+
+def net_weights(
+    spans: Tensor, weights: Tensor | None, offsets: Tensor, apart: Tensor, low: float, high: float
+) -> Tensor:
+    ends, places = spans.clamp(low, high), runs_of(offsets, len(spans))
+    weights = (ends[:, 0] < ends[:, 1]) * (ends.new_ones(()) if weights is None else weights)
+    keys = _neighbouring_keys((ends - low) / (high - low), places, len(offsets) - 1)
+    order = keys.argsort(stable=True)
+    ends, places, weights, apart = (values[order] for values in (ends, places, weights, apart))
+    changes = (ends[1:] != ends[:-1]).any(1) | (places.diff() != 0)
+    leads = torch.cat([changes.new_ones(1), changes])[: len(order)]
+    group = leads.cumsum(0) - 1
+    own, rest = (
+        torch.zeros_like(weights).index_add(0, group, weights * m) for m in (~apart, apart)
+    )
+    return torch.empty_like(weights).index_copy(0, order, (own + rest)[group] * leads)
