@@ -1,6 +1,7 @@
 """scikit-learn estimators that take raw, unscaled `Diagrams`."""
 
 from persunravel.estimators._channels import join_channels
+from persunravel.estimators._extremes import ExtremeBars
 from persunravel.estimators._features import HilbertFeatures
 from persunravel.estimators._gp import HilbertGPClassifier
 from persunravel.estimators._landmark import LandmarkClassifier
@@ -8,6 +9,7 @@ from persunravel.estimators._logistic import HilbertLogisticRegression
 from persunravel.estimators._svc import HilbertSVC
 
 __all__ = [
+    "ExtremeBars",
     "HilbertFeatures",
     "HilbertGPClassifier",
     "HilbertLogisticRegression",

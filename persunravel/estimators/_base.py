@@ -46,8 +46,6 @@ class DiagramEstimator(BaseEstimator):  # type: ignore[misc]
     #: Whether a (samples, features) array may stand in for diagrams.
     TAKES_VECTORS: ClassVar[bool] = False
 
-    pixel_columns: int | None = 32
-    sqrt: bool = False
     rescale: Rescale | None = None
 
     def _read(self, X: Any, *, fitting: bool) -> Points:
@@ -75,9 +73,7 @@ class DiagramEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _fit_embedding(self, x: Points, **options: Any) -> None:
         few = x if len(x) <= MOST_FITTED else x[draw_rows(len(x), MOST_FITTED)]
-        self.embedding_: Embedding = Embedding(
-            few, pixel_columns=self.pixel_columns, sqrt=self.sqrt, rescale=self.rescale, **options
-        )
+        self.embedding_: Embedding = Embedding(few, rescale=self.rescale, **options)
 
     def _map(self, X: Any, work: Callable[[Any], Tensor]) -> Tensor:
         """Apply `work` to the points of new samples, a block at a time."""
@@ -86,7 +82,18 @@ class DiagramEstimator(BaseEstimator):  # type: ignore[misc]
 
 
 @settings
-class DiagramClassifier(ClassifierMixin, DiagramEstimator):  # type: ignore[misc]
+class BitmapEstimator(DiagramEstimator):
+    """An estimator on the diagrams' bitmaps or, without `pixel_columns`, on their exact kernel."""
+
+    pixel_columns: int | None = 32
+    sqrt: bool = False
+
+    def _fit_embedding(self, x: Points, **options: Any) -> None:
+        super()._fit_embedding(x, pixel_columns=self.pixel_columns, sqrt=self.sqrt, **options)
+
+
+@settings
+class DiagramClassifier(ClassifierMixin, BitmapEstimator):  # type: ignore[misc]
     """A classifier whose `decision_function` is positive for class 1, or greatest for the class."""
 
     class_weight: dict[Any, float] | str | None = None

@@ -37,9 +37,9 @@ class Embedding:
         self,
         x: Points,
         *,
-        pixel_columns: int | None,
-        sqrt: bool,
         rescale: Rescale | None,
+        pixel_columns: int | None = None,
+        sqrt: bool = False,
         balance: bool = False,
         whiten: int = 0,
     ) -> None:

@@ -7,11 +7,11 @@ from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from persunravel.diagrams.checks import check_count
-from persunravel.estimators._base import Array, DiagramEstimator, settings
+from persunravel.estimators._base import Array, BitmapEstimator, settings
 
 
 @settings
-class HilbertFeatures(TransformerMixin, DiagramEstimator):  # type: ignore[misc]
+class HilbertFeatures(TransformerMixin, BitmapEstimator):  # type: ignore[misc]
     """The live pixels of each diagram's bitmap, scaled so that dot products approach the kernel.
 
     D degrees give (D + 1) P (P + 1) / 2 features for each channel, and a diagram with k bars costs

@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from persunravel import Diagrams
 from persunravel.estimators import (
+    ExtremeBars,
     HilbertFeatures,
     HilbertGPClassifier,
     HilbertLogisticRegression,
@@ -58,6 +59,10 @@ class FeaturesOnRows(OnRows, HilbertFeatures):
     pass
 
 
+class ExtremesOnRows(OnRows, ExtremeBars):
+    pass
+
+
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     "estimator",
@@ -68,6 +73,7 @@ class FeaturesOnRows(OnRows, HilbertFeatures):
         HilbertGPClassifier(n_inducing=10, n_steps=2),
         LogisticOnRows(pixel_columns=4, energy=0.01),
         FeaturesOnRows(pixel_columns=4),
+        ExtremesOnRows(),
     ],
     ids=lambda estimator: type(estimator).__name__,
 )
