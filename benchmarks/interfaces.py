@@ -5,21 +5,28 @@ for. The floor is the time to copy as many bytes as the call reads and writes. A
 rows whose names hold one of them.
 """
 
+import contextlib
 import functools
 import io
+import statistics
 import sys
 import tempfile
+import time
+import zipfile
 from collections.abc import Callable
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
+from unittest import mock
 
+import gudhi
 import matplotlib.pyplot as plt
 import numpy as np
 import torch
+from gudhi.representations import ProminentPoints
 from sklearn.svm import SVC
 
-from benchmarks.timing import duration, heading, peak_memory, row, seconds
+from benchmarks.timing import compare, duration, heading, peak_memory, row, seconds
 from persunravel import (
     Diagrams,
     datasets,
@@ -31,9 +38,19 @@ from persunravel import (
     read_diagrams,
     training,
 )
+from persunravel._ops import cpu
 
 #: The samples and their mean number of bars: tiny, usual, and ten times the samples.
 SIZES = ((10, 6), (200, 450), (2000, 450))
+
+
+#: What the layers wrap: the CPU's primitives, the workers that run gudhi, and torch's own kernels.
+KERNELS = [
+    *((cpu, name) for name in cpu.__all__ if name != "within"),
+    (persistence._layer, "map_chunks"),
+    (persistence._density, "map_chunks"),
+    *((torch.nn.functional, name) for name in ("conv3d", "max_pool2d", "linear")),
+]
 
 
 def ragged(labels: np.ndarray, bars: int, dtype: torch.dtype, seed: int) -> Diagrams:
@@ -74,6 +91,30 @@ def summary(call: Callable[..., Any], *args: Any) -> list[str]:
     result, memory = peak_memory(lambda: call(*args))
     source = np.ones((size_of(args) + size_of(result)) // 2, np.uint8)
     return [duration(seconds(source.copy, budget=0.02)), f"{memory / 1e6:,.0f} MB"]
+
+
+def kernel_share(call: Callable[..., Any], *args: Any) -> str:
+    """The part of a call's time that its `KERNELS` take, if it has any. The median of five calls."""
+    inside = 0.0
+
+    def timed(kernel: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        nonlocal inside
+        start, result = time.perf_counter(), kernel(*args, **kwargs)
+        inside += time.perf_counter() - start
+        return result
+
+    def share() -> float:
+        nonlocal inside
+        inside, start = 0.0, time.perf_counter()
+        call(*args)
+        return inside / (time.perf_counter() - start)
+
+    with contextlib.ExitStack() as patches:
+        for module, name in KERNELS:
+            wrapper = functools.partial(timed, getattr(module, name))
+            patches.enter_context(mock.patch.object(module, name, wrapper))
+        median = statistics.median(share() for _ in range(5))
+    return f"{median:.0%}" if median else ""
 
 
 def with_backward(call: Callable[..., Any], *args: Any) -> tuple[Any, ...]:
@@ -186,6 +227,15 @@ def text(name: str, rows: np.ndarray, **options: Any) -> Path:
     return written(name, lambda path: np.savetxt(path, rows, "%.7g", comments="", **options))
 
 
+def write_tu(s: SimpleNamespace, path: Path) -> None:
+    edges, batch = graphs(s)
+    tables = {"A": edges.T + 1, "graph_indicator": batch + 1, "graph_labels": s.labels}
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, rows in tables.items():
+            with archive.open(f"X_{name}.txt", "w") as file:
+                np.savetxt(file, rows, "%d", ", ")
+
+
 def fitted(estimator: Any) -> Callable[[SimpleNamespace], tuple[Any, ...]]:
     return lambda s: (lambda x: estimator.fit(x, s.labels).predict(x), s.x)
 
@@ -250,6 +300,7 @@ OTHERS: dict[str, Callable[[SimpleNamespace], tuple[Any, ...]]] = {
     ),
     "read_diagrams, .pers": lambda s: (read_diagrams, text("a.pers", table(s)[:, 1:])),
     "read_ucr": lambda s: (datasets.read_ucr, text("a.tsv", np.c_[s.labels, noise(s, s.bars)])),
+    "read_tu": lambda s: (datasets.read_tu, written("tu.zip", lambda path: write_tu(s, path))),
     "HeightFiltration": lambda s: (persistence.HeightFiltration(directions=8), images(s) > 0.6),
     "RadialFiltration": lambda s: (persistence.RadialFiltration(centres=[(1, 2)]), images(s) > 0.6),
     "HeatKernelSignature": lambda s: (
@@ -260,6 +311,7 @@ OTHERS: dict[str, Callable[[SimpleNamespace], tuple[Any, ...]]] = {
     "from_svm and to_linear": from_svm,
     "bar_shares": lambda s: (functools.partial(explain.bar_shares, linear()), s.x),
     "HilbertFeatures": lambda s: (estimators.HilbertFeatures().fit_transform, s.x),
+    "ExtremeBars": lambda s: (estimators.ExtremeBars().fit_transform, s.x),
     "HilbertLogisticRegression": fitted(estimators.HilbertLogisticRegression()),
     "HilbertSVC": fitted(estimators.HilbertSVC()),
     "LandmarkClassifier": fitted(estimators.LandmarkClassifier()),
@@ -290,6 +342,26 @@ OTHERS: dict[str, Callable[[SimpleNamespace], tuple[Any, ...]]] = {
 }
 
 
+def prominent(samples: list[Any]) -> list[Any]:
+    longest = ProminentPoints(use=True, num_pts=3)
+    return [longest.fit_transform(degree) for degree in zip(*samples, strict=True)]
+
+
+#: For some of those calls, a peer's name, and its call and arguments from ours.
+PEERS: dict[str, tuple[str, Callable[[Any], tuple[Any, ...]]]] = {
+    "read_diagrams, .pers": (
+        "gudhi's reader",
+        lambda path: (gudhi.read_persistence_intervals_grouped_by_dimension, str(path)),
+    ),
+    "read_diagrams, CSV": (
+        "`numpy.loadtxt` alone",
+        lambda path: (functools.partial(np.loadtxt, delimiter=",", skiprows=1), path),
+    ),
+    "read_ucr": ("`numpy.loadtxt` alone", lambda path: (np.loadtxt, path)),
+    "ExtremeBars": ("gudhi's `ProminentPoints`", lambda x: (prominent, x.to_arrays())),
+}
+
+
 def by_size(
     build: Callable[[SimpleNamespace], tuple[Any, ...]],
 ) -> tuple[list[str], tuple[Any, ...]]:
@@ -303,7 +375,7 @@ def by_size(
 
 def main(*chosen: str) -> None:
     columns = ("Call", "Tiny", "Large", "Growth", "Floor", "Peak memory")
-    heading("Layers", *columns, "With backward", "float64", "Padded")
+    heading("Layers", *columns, "In kernels", "With backward", "float64", "Padded")
     for name, build in LAYERS.items():
         if any(word in name for word in chosen or [""]):
             cells, (call, *args) = by_size(build)
@@ -317,6 +389,7 @@ def main(*chosen: str) -> None:
             row(
                 name,
                 *cells,
+                kernel_share(call, *args),
                 *[duration(measure(*variant)) for variant in variants],
                 *[""] * (3 - len(variants)),
             )
@@ -324,6 +397,11 @@ def main(*chosen: str) -> None:
     for name, build in OTHERS.items():
         if any(word in name for word in chosen or [""]):
             row(name, *by_size(build)[0])
+    heading("Beside a peer")
+    for name, (peer, theirs) in PEERS.items():
+        if any(word in name for word in chosen or [""]):
+            call, given = OTHERS[name](scene(*SIZES[2]))
+            compare(name, measure(call, given), peer, measure(*theirs(given)))
 
 
 if __name__ == "__main__":
