@@ -21,6 +21,7 @@ SETS = {
     "sphere-torus": spheres.gaussian_process,
     **{name: partial(graphs.published_diagrams, name) for name in graphs.NAMES},
     **{f"{name}-more": partial(graphs.more_filtrations, name) for name in graphs.NAMES},
+    **{f"{name}-all": partial(graphs.all_filtrations, name) for name in graphs.NAMES},
 }
 
 
@@ -33,7 +34,7 @@ def main() -> None:
     if unknown := set(arguments.sets) - set(SETS):
         parser.error(f"unknown sets {sorted(unknown)}; choose from {', '.join(SETS)}")
     for name in arguments.sets or SETS:
-        heading(name, "Method", "Accuracy, %", "Splits", "Wall time", "CPU time", "Note")
+        heading(name, "Method", "Accuracy, %", "Splits", "Wall time", "Note")
         SETS[name](Run(arguments.data, arguments.methods))
 
 

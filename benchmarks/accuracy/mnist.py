@@ -9,12 +9,11 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from sklearn.decomposition import PCA
-from sklearn.pipeline import make_pipeline
-from sklearn.svm import SVC
 
-from benchmarks.accuracy.peers import compare
-from benchmarks.accuracy.protocol import Clock, Run, Search
+from benchmarks.accuracy import peers
+from benchmarks.accuracy.comparisons import Comparison
+from benchmarks.accuracy.models import Search, reduced_svm
+from benchmarks.accuracy.protocol import Clock, Run
 from persunravel import Diagrams
 from persunravel.estimators import HilbertFeatures, LandmarkClassifier, join_channels
 from persunravel.persistence import CubicalPersistence, HeightFiltration, RadialFiltration
@@ -40,13 +39,13 @@ def full(run: Run) -> None:
     filtrations.append(RadialFiltration(centres=list(product((6, 13.5, 21), repeat=2))))
     x = join_channels(*(_sweep(torch.cat([images, tests]), each) for each in filtrations))
     clock.report("Diagrams")
-    model = make_pipeline(
+    split = np.split(np.arange(len(x)), [len(y)])
+    Comparison(run, x, np.r_[y, truth], [split]).at_scale(
         HilbertFeatures(pixel_columns=10, sqrt=True, balance=True, whiten=20),
-        PCA(300, copy=False, iterated_power=1, random_state=0),
-        SVC(C=10, gamma=0.5, cache_size=1000),
+        reduced_svm(300, cost=10, gamma=0.5),
+        images=peers.images(pixels=10),
+        landscapes=peers.landscapes(4, 25),
     )
-    score = model.fit(x[: len(y)], y).score(x[len(y) :], truth)
-    clock.report("HilbertFeatures, PCA, SVC", [score])
 
 
 def small(run: Run) -> None:
@@ -64,4 +63,5 @@ def small(run: Run) -> None:
         )
     features = [HilbertFeatures(pixel_columns=12, sqrt=sqrt) for sqrt in (False, True)]
     search = Search([Kernel("rbf"), Kernel("laplace")], costs=(3, 30), whiten=20, folds=1)
-    compare(run, x, y, [np.split(np.arange(len(y)), [5000])], features, search, references=100)
+    split = np.split(np.arange(len(y)), [5000])
+    Comparison(run, x, y, [split]).svms(features, search, references=100)

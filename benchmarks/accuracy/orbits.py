@@ -1,27 +1,22 @@
 """Orbits of the linked twist map, by default from seed 0, in stratified 70/30 splits.
 
-The fixed settings were chosen on orbits from the seeds 100 and 101.
+The fixed settings were chosen on orbits from the seeds 100 to 102.
 """
-
-import resource
 
 import numpy as np
 import torch
-from sklearn.base import BaseEstimator
-from sklearn.decomposition import PCA
 from sklearn.model_selection import StratifiedShuffleSplit
-from sklearn.pipeline import make_pipeline, make_union
-from sklearn.svm import SVC
 
-from benchmarks.accuracy.peers import compare
-from benchmarks.accuracy.protocol import Clock, Run, Search, Split, scores_of
+from benchmarks.accuracy import network, peers
+from benchmarks.accuracy.comparisons import NAMES, Comparison
+from benchmarks.accuracy.models import Search, reduced_svm
+from benchmarks.accuracy.protocol import Clock, Run, Split, scores_of
 from persunravel import Diagrams
 from persunravel.datasets import orbits
 from persunravel.estimators import (
     HilbertFeatures,
     HilbertLogisticRegression,
     HilbertSVC,
-    LandmarkClassifier,
     join_channels,
 )
 from persunravel.nn import Rescale
@@ -48,66 +43,53 @@ def _alpha_and_density(clouds: torch.Tensor) -> Diagrams:
     return Diagrams.cat([channels(part) for part in clouds.split(2500)])
 
 
-def _alpha_models() -> dict[str, BaseEstimator]:
-    # The second scale spreads out the short bars, which a linear range puts in a few pixels.
-    two_scales = make_union(
-        HilbertFeatures(balance=True, whiten=40),
-        HilbertFeatures(balance=True, whiten=20, sqrt=True, rescale=Rescale.arctan(0.03)),
-    )
-    return {
-        "HilbertLogisticRegression()": HilbertLogisticRegression(),
-        "HilbertSVC()": HilbertSVC(),
-        "HilbertFeatures at two scales, PCA, SVC": make_pipeline(
-            two_scales, PCA(150, svd_solver="randomized", random_state=0), SVC(C=10, gamma=0.125)
-        ),
-    }
+def _alpha_models(run: Run, seed: int, splits: int) -> Comparison:
+    """The default estimators, and the headline: the mean of trees, a linear model and a network."""
+    clock, (clouds, labels) = Clock(), orbits(seed=seed)
+    x, y = AlphaPersistence()(clouds), labels.numpy()
+    both = Comparison(run, x, y, _splits(y, splits))
+    clock.report(f"Diagrams, seed {seed}")
+    rescale = Rescale.arctan(0.1)
+    means = both.votes([HilbertFeatures(rescale=rescale, sqrt=sqrt) for sqrt in (False, True)])
+    if "ours" in run.methods:
+        clock = Clock()
+        found = [network.probabilities(Rescale.arctan(0.06)(x), y, split) for split in both.splits]
+        clock.report("ConvBiplane network", both.scores(found))
+        found = [2 * pair + one for pair, one in zip(means[NAMES["ours"]], found, strict=True)]
+        clock.report("Our vote, with the network as a third", both.scores(found))
+        for model in (HilbertLogisticRegression(), HilbertSVC()):
+            clock.report(repr(model), scores_of(model, x, y, both.splits))
+    return both
 
 
 def alpha_alone(run: Run) -> None:
-    clock, (clouds, labels) = Clock(), orbits()
-    x, y = AlphaPersistence()(clouds), labels.numpy()
-    clock.report("Diagrams")
-    for name, model in _alpha_models().items() if "ours" in run.methods else ():
-        clock.report(name, scores_of(model, x, y, _splits(y, 10)))
     features = [HilbertFeatures(pixel_columns=size) for size in (24, 40)]
-    compare(run, x, y, _splits(y, 10), features, SEARCH, references=200)
+    _alpha_models(run, seed=0, splits=10).svms(features, SEARCH, references=200)
 
 
 def other_draws(run: Run) -> None:
-    """Four more sets, with two splits each. The splits of one set share its luck."""
-    clock, draws = Clock(), [orbits(seed=seed) for seed in range(1, 5)]
-    sets = [(AlphaPersistence()(clouds), labels.numpy()) for clouds, labels in draws]
+    """Four more sets, with one split each. The splits of one set share its luck."""
+    for seed in range(1, 5):
+        _alpha_models(run, seed, splits=1)
+
+
+def _density(run: Run, per_class: int, splits: int) -> Comparison:
+    clock, (clouds, labels) = Clock(), orbits(per_class)
+    x, y = _alpha_and_density(clouds), labels.numpy()
     clock.report("Diagrams")
-    for name, model in _alpha_models().items():
-        clock.report(
-            name, [score for x, y in sets for score in scores_of(model, x, y, _splits(y, 2))]
-        )
+    return Comparison(run, x, y, _splits(y, splits))
 
 
 def with_density(run: Run) -> None:
-    clock, (clouds, labels) = Clock(), orbits()
-    x, y = _alpha_and_density(clouds), labels.numpy()
-    clock.report("Diagrams")
     features = [HilbertFeatures(**DENSITY), HilbertFeatures(pixel_columns=24, sqrt=True)]
-    compare(run, x, y, _splits(y, 10), features, SEARCH, references=50)
+    _density(run, 1000, splits=10).svms(features, SEARCH, references=50)
 
 
 def hundred_thousand(run: Run) -> None:
-    """The first model is the headline. Its time from points to score includes the diagrams'."""
-    clock, (clouds, labels) = Clock(), orbits(20_000)
-    x, y = _alpha_and_density(clouds), labels.numpy()
-    clock.report("Diagrams")
-    models = {
-        "HilbertFeatures, PCA, SVC": make_pipeline(
-            HilbertFeatures(**DENSITY, whiten=30),
-            PCA(200, copy=False, iterated_power=1, random_state=0),
-            SVC(C=30, gamma=0.25, cache_size=1000),
-        ),
-        "LandmarkClassifier, 2,000 landmarks": LandmarkClassifier(
-            **DENSITY, n_landmarks=2000, selection="random", alpha=0.03
-        ),
-    }
-    for name, model in models.items():
-        scores = scores_of(model, x, y, _splits(y, 1))
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
-        clock.report(name, scores, f"peak of the process {peak:.1f} GB")
+    """The time from points to score is that of the diagrams plus that of one row."""
+    _density(run, 20_000, splits=1).at_scale(
+        HilbertFeatures(**DENSITY, whiten=30),
+        reduced_svm(200, cost=30, gamma=0.25),
+        images=peers.images(),
+        landscapes=peers.landscapes(10, 50),
+    )
