@@ -22,6 +22,7 @@ from persunravel.diagrams.checks import MAX_DEGREES, check_count
 from persunravel.diagrams.packing import with_degrees
 from persunravel.diagrams.text import ENCODING, FilePath, Lines, read_lines
 
+Floats = NDArray[np.float64]
 Format = Literal["pers", "ripser", "csv"]
 
 #: The greatest index of a sample or a channel. It keeps a column of IDs from filling the memory.
@@ -67,22 +68,27 @@ def read_diagrams(
     defaults = {"sample": 0.0, "channel": 0.0, "weight": 1.0}
     if degree is not None:
         defaults["degree"] = check_count("degree", degree, 0)
-    tables, named, samples = [np.empty((0, len(COLUMNS)))], set[str](), 0
+    tables, named, samples = [dict.fromkeys(COLUMNS, np.empty(0))], set[str](), 0
     for file in [path] if isinstance(path, str | os.PathLike) else path:
         stated = _table(file, read_lines(file, encoding), format, columns, decimal)
         named.update(stated.columns)
         tables.append(table := _checked(stated, defaults, superlevel))
-        table[:, 0] += samples
-        samples = int(table[:, 0].max(initial=samples)) + 1
-    table = np.concatenate(tables)
-    shape = [samples, int(table[:, 1].max()) + 1] if "channel" in named else [samples]
-    listed = int(table[:, 2].max(initial=defaults.get("degree", 0))) + 1
-    table = table[table[:, 3] != table[:, 4]]
-    owners = (table[:, 0] * math.prod(shape[1:]) + table[:, 1]).astype(np.int64)
-    order, sizes = sort_rows(owners, table[:, 2], shape, listed)
-    weights = table[order, 5] if "weight" in named else None
-    sizes = with_degrees(sizes, degrees)
-    return Diagrams(table[order, 3:5], sizes, weights=weights, superlevel=superlevel)
+        table["sample"] = table["sample"] + samples
+        samples = int(table["sample"].max(initial=samples)) + 1
+        del stated  # Its lines outweigh all that follows.
+    sample, channel, degree_of, birth, death, weight = (
+        np.concatenate([table[name] for table in tables]) for name in COLUMNS
+    )
+    shape = [samples, int(channel.max()) + 1] if "channel" in named else [samples]
+    listed = int(degree_of.max(initial=defaults.get("degree", 0))) + 1
+    real = np.flatnonzero(birth != death)
+    owners = (sample * math.prod(shape[1:]) + channel)[real].astype(np.int64)
+    order, sizes = sort_rows(owners, degree_of[real], shape, listed)
+    rows, sizes = real[order], with_degrees(sizes, degrees)
+    bars, weights = np.column_stack([birth[rows], death[rows]]), weight[rows]
+    return Diagrams(
+        bars, sizes, weights=weights if "weight" in named else None, superlevel=superlevel
+    )
 
 
 def _check_options(
@@ -116,25 +122,24 @@ def _table(
     return delimited_table(lines, columns, decimal, pers)
 
 
-def _checked(table: Table, defaults: dict[str, float], superlevel: bool) -> NDArray[np.float64]:
-    """The (bars, `COLUMNS`) numbers, if each row makes a bar."""
-    absent = np.ma.array(np.zeros(len(table.lines)), mask=True)
-    stated = [table.columns.get(name, absent) for name in COLUMNS]
-    filled = [
-        np.ma.filled(v, defaults.get(name, 0)) for name, v in zip(COLUMNS, stated, strict=True)
-    ]
-    row = dict(zip(COLUMNS, filled, strict=True))
+def _checked(table: Table, defaults: dict[str, float], superlevel: bool) -> dict[str, Floats]:
+    """All of `COLUMNS`, if each row makes a bar."""
+    row = {
+        name: np.broadcast_to(float(defaults.get(name, 0)), len(table.lines)) for name in COLUMNS
+    }
+    row |= {name: np.ma.filled(v, defaults.get(name, 0)) for name, v in table.columns.items()}
 
     def refuse(bad: NDArray[np.bool_], cause: str) -> None:
         if bad.any():
             first = int(bad.argmax())
             raise table.lines[first].error(cause.format(**{k: v[first] for k, v in row.items()}))
 
-    def no_index(values: NDArray[np.float64], most: int) -> NDArray[np.bool_]:
+    def no_index(values: Floats, most: int) -> NDArray[np.bool_]:
         return np.asarray(values != values.round().clip(0, most))
 
     if "degree" not in defaults:
-        unstated = np.ma.getmaskarray(stated[COLUMNS.index("degree")])
+        absent = np.ma.array(row["degree"], mask=True)
+        unstated = np.ma.getmaskarray(table.columns.get("degree", absent))
         refuse(unstated, "the bar states no degree. Pass degree=.")
     refuse(no_index(row["degree"], MAX_DEGREES - 1), f"the degree is {{degree:g}}. {DEGREE_RULE}.")
     for name, limit in _LIMITS.items():
@@ -150,4 +155,4 @@ def _checked(table: Table, defaults: dict[str, float], superlevel: bool) -> NDAr
         "the bar ({birth:g}, {death:g}) dies before it is born. Check the order of the columns, "
         f"or pass superlevel={not superlevel}.",
     )
-    return np.column_stack(filled)
+    return row
