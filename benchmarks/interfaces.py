@@ -5,11 +5,11 @@ for. The floor is the time to copy as many bytes as the call reads and writes. A
 rows whose names hold one of them.
 """
 
+import argparse
 import contextlib
 import functools
 import io
 import statistics
-import sys
 import tempfile
 import time
 import zipfile
@@ -41,7 +41,7 @@ from persunravel import (
 from persunravel._ops import cpu
 
 #: The samples and their mean number of bars: tiny, usual, and ten times the samples.
-SIZES = ((10, 6), (200, 450), (2000, 450))
+SIZES = [(10, 6), (200, 450), (2000, 450)]
 
 
 #: What the layers wrap: the CPU's primitives, the workers that run gudhi, and torch's own kernels.
@@ -406,4 +406,9 @@ def main(*chosen: str) -> None:
 
 if __name__ == "__main__":
     plt.switch_backend("Agg")
-    main(*sys.argv[1:])
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("words", nargs="*")
+    parser.add_argument("--scale", type=int, default=1, help="multiplies all but the tiny sizes")
+    arguments = parser.parse_args()
+    SIZES[1:] = [(samples * arguments.scale, bars) for samples, bars in SIZES[1:]]
+    main(*arguments.words)

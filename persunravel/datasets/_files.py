@@ -65,7 +65,8 @@ def read_tu(path: FilePath) -> GraphSet:
     edges = table("A", np.int64, columns=2) - 1
     if ((edges < 0) | (edges >= len(batch))).any() or np.diff(batch[edges]).any():
         raise ValueError(f"{path}: each edge must join vertices of one graph, counting from 1.")
-    codes = np.unique(np.r_[edges, edges[:, ::-1]] @ [len(batch), 1])
+    codes = np.sort(np.r_[edges, edges[:, ::-1]] @ [len(batch), 1])
+    codes = codes[np.diff(codes, prepend=-1) > 0]  # `np.unique` hashes, which scales worse.
     vertex_labels, attributes = (
         torch.from_numpy(table(part, dtype, len(batch))) if part in texts else None
         for part, dtype in (("node_labels", np.int64), ("node_attributes", np.float64))
