@@ -73,7 +73,7 @@ class Comparison(NamedTuple):
             clock.report(f"{name} and extreme bars, forest", self.scores(found))
 
     def at_scale(self, features: HilbertFeatures, model: Any, **theirs: Any) -> None:
-        """Report one split and fixed settings. gudhi's vectors get the balance and whitening of ours."""
+        """Report one split and fixed settings. gudhi's vectors are balanced and whitened too."""
         clock, x, y, [(train, test)] = Clock(), self.x, self.y, self.splits
         for method in (method for method in NAMES if method in self.run.methods):
             if method == "ours":
