@@ -117,6 +117,12 @@ def check_random_grams(device):
 
 
 class NettingContract:
+    @pytest.mark.parametrize("loss", [functional.hilbert_loss, functional.mmd_loss])
+    def test_equal_signed_diagrams_cancel_exactly(self, device, loss):
+        x = random_diagrams(0, samples=3, most=200, kind="tied", weights="signed").to(device)
+        assert loss(x, x, range_intervals=RANGE) == 0
+        assert loss(x, x[[0, 1, 1]], range_intervals=RANGE) > 0
+
     @pytest.mark.parametrize("case", ["tied", "channels", "many", "no bars", "no samples"])
     def test_net_weights_pool_the_equal_bars_of_a_slot(self, device, case):
         x = make(case)[0]
