@@ -24,8 +24,9 @@ class ExtremeBars(TransformerMixin, DiagramEstimator):  # type: ignore[misc]
 
     A bitmap spreads one long bar over many pixels, and hardly shows a short one that dies late.
     Trees split on these coordinates directly, so give them both. Each channel and degree has
-    6 · `count` features, in the units of the range. Of tied bars the first born ranks higher, and
-    a missing bar is (m, m). Bars must have no weights. A diagram with k bars costs O(count · k).
+    6 · `count` features, in the units of the range. Of bars that tie in those units the first born
+    ranks higher, and a missing bar is (m, m). Bars must have no weights. A diagram with k bars costs
+    O(count · k).
 
     Args:
         count: How many bars of each kind.
