@@ -98,13 +98,11 @@ class Comparison(NamedTuple):
 
     def _views(self, features: Sequence[HilbertFeatures]) -> Iterator[tuple[str, Views]]:
         """Each method's name and views. gudhi's have as many as ours, and are computed here."""
-        x, theirs = (
-            self.x,
-            {
-                "images": [peers.images(power=1), peers.images(power=2)],
-                "landscapes": [peers.landscapes(20, 50), peers.landscapes(5, 100)],
-            },
-        )
+        x = self.x
+        theirs = {
+            "images": [peers.images(power=1), peers.images(power=2)],
+            "landscapes": [peers.landscapes(20, 50), peers.landscapes(5, 100)],
+        }
 
         def ours(train: np.ndarray) -> list[torch.Tensor]:
             return [torch.from_numpy(clone(each).fit(x[train]).transform(x)) for each in features]
