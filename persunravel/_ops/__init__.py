@@ -5,7 +5,15 @@ Each takes one or two `IntervalSet`s. A table of integers says which boxes the i
 """
 
 from persunravel._ops import links, stamps
-from persunravel._ops.primitives import measure, net_weights, overlaps, paint, within
+from persunravel._ops.primitives import (
+    extents,
+    measure,
+    net_weights,
+    overlaps,
+    paint,
+    stretch,
+    within,
+)
 from persunravel._ops.registry import guard, is_bare
 from persunravel._ops.vectors import bump_sums, gaussian_images, highest_tents, trapezoids
 from persunravel._runtime.sets import IntervalSet
@@ -13,6 +21,7 @@ from persunravel._runtime.sets import IntervalSet
 __all__ = [
     "IntervalSet",
     "bump_sums",
+    "extents",
     "gaussian_images",
     "guard",
     "highest_tents",
@@ -23,6 +32,7 @@ __all__ = [
     "overlaps",
     "paint",
     "stamps",
+    "stretch",
     "trapezoids",
     "within",
 ]

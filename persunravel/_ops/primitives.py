@@ -164,3 +164,35 @@ net_weights = Primitive(
 def within(spans: Tensor, weights: Tensor | None, low: float, high: float) -> bool:
     """Whether weights are finite, and each interval is empty, or has finite ends in [low, high]."""
     return bool(registry.implementation("within", spans.device)(spans, weights, low, high))
+
+
+def extents(x: IntervalSet, slots: int) -> tuple[Tensor, Tensor]:
+    """(rows,) each: the least and the greatest finite end of a row's intervals that are not empty.
+
+    A row without such an end has ∞ and −∞. The tensors must be on the CPU, and have no derivative.
+    """
+    found: tuple[Tensor, Tensor] = registry.back_end(x.spans.device).extents(x, slots)
+    return found
+
+
+def stretch(
+    x: IntervalSet, values: Tensor, windows: Tensor, origin: float, width: float
+) -> tuple[Tensor, Tensor]:
+    """Give each finite end origin + width · (its value − least) / size, and keep the infinite ones.
+
+    The tensors must be on the CPU, and the result has no derivative.
+
+    Args:
+        x: The intervals.
+        values: (n, 2), one for each end.
+        windows: (slots, 2): the least value and the size of each slot's window.
+        origin: Where the start of each window goes.
+        width: The size that each window gets.
+
+    Returns:
+        The (n, 2) new ends, and the indices of the intervals that are left to the caller: those
+        with a value outside its window, and those that rounding has closed.
+    """
+    cpu = registry.back_end(x.spans.device)
+    found: tuple[Tensor, Tensor] = cpu.stretch(x, values, windows, origin, width)
+    return found

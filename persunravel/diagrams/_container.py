@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -16,7 +17,7 @@ from persunravel._runtime.devices import to_device
 from persunravel._runtime.ragged import Sizes, ranges, runs_of
 from persunravel._runtime.torch_internals import default_collate_fn_map
 from persunravel.diagrams._conversions import Conversions
-from persunravel.diagrams._record import Seal
+from persunravel.diagrams._record import Gaps, Seal
 from persunravel.diagrams.checks import check_indices
 from persunravel.diagrams.layout import Layout, Places, with_degrees
 from persunravel.diagrams.rescaling import Rescaling
@@ -65,6 +66,10 @@ class Diagrams(Conversions):
         sizes = self._layout.sizes[index].reshape(-1, *self._layout.slot_shape[1:])
         return self._take(ranges(self._slot_starts()[index], sizes), sizes)
 
+    def __getitems__(self, indices: Sequence[int]) -> Diagrams:
+        """A `DataLoader` takes its batch in one step, and not sample by sample."""
+        return self[np.asarray(indices, np.int64)]
+
     def select(
         self,
         *,
@@ -101,6 +106,12 @@ class Diagrams(Conversions):
         rows = ranges(starts[:, channels], sizes)
         selected = x._take(rows, sizes if declares_channels else sizes[:, 0])
         selected._rescaling = x.rescaling.of_channels(channels)
+        selected._uncomputed = tuple(
+            (new, gap)
+            for new, kept in enumerate(channels)
+            for old, gap in x._uncomputed
+            if old == kept
+        )
         return selected
 
     def lengths(self) -> Tensor:
@@ -147,14 +158,19 @@ class Diagrams(Conversions):
         rescaling = common_rescaling(batches)
         degrees = max(batch.degrees for batch in batches)
         sizes = np.concatenate([batch.with_degrees(degrees)._layout.sizes for batch in batches])
-        return _stack(batches, sizes, rescaling)
+        joined = _stack(batches, sizes, rescaling)
+        joined._uncomputed = tuple(sorted({gap for batch in batches for gap in batch._uncomputed}))
+        if joined._uncomputed:
+            check_channels_computed(joined, filled_degrees(joined))
+        return joined
 
     @staticmethod
     def join_channels(*batches: Diagrams) -> Diagrams:
         """Put several filtrations of the same samples side by side, as the channels of one batch.
 
         A batch that declares no channels has one. The degrees that a batch lacks stay empty in
-        its channels. The cost is O(bars).
+        its channels. If they were left uncomputed, the result raises when it meets diagrams, or a
+        fitted `Rescale`, with bars there. The cost is O(bars).
 
         Example:
             >>> x = Diagrams.from_arrays([[[(0, 1)]], [[(0, 2)], [(1, 3)]]])
@@ -177,7 +193,9 @@ class Diagrams(Conversions):
         starts = np.split(apart._slot_starts().ravel(), cuts)
         starts = [own.reshape(part.shape) for own, part in zip(starts, parts, strict=True)]
         sizes = np.hstack(parts)
-        return apart._take(ranges(np.hstack(starts), sizes), sizes)
+        joined = apart._take(ranges(np.hstack(starts), sizes), sizes)
+        joined._uncomputed = _gaps_side_by_side(batches, degrees)
+        return joined
 
     def merge(self, group_size: int) -> Diagrams:
         """Average every `group_size` consecutive samples: pool their bars, and divide the weights."""
@@ -258,7 +276,10 @@ class Diagrams(Conversions):
                 f"bars must be a mask with one bool for each of the {self.bar_count} bars, such as "
                 f"x.lengths() > 0.1, but got {mask.dtype} of shape {tuple(mask.shape)}."
             )
-        rows = np.flatnonzero(mask.numpy(force=True))
+        return self._rows(np.flatnonzero(mask.numpy(force=True)))
+
+    def _rows(self, rows: Sizes) -> Diagrams:
+        """A copy of some rows, which must ascend, each in the slot that it has here."""
         sizes = np.diff(rows.searchsorted(self._layout.starts))
         return self._take(rows, sizes.reshape(self._layout.slot_shape))
 
@@ -296,6 +317,37 @@ def check_computed(x: Diagrams, degrees: int) -> None:
         )
 
 
+def filled_degrees(x: Diagrams) -> list[int]:
+    """For each channel, the number of degrees up to the highest in which some sample has a bar."""
+    is_filled = x.sizes.reshape(len(x), x.channel_count, x.degrees).any(0)
+    counts: list[int] = (is_filled * np.arange(1, x.degrees + 1)).max(1).tolist()
+    return counts
+
+
+def check_channels_computed(x: Diagrams, needed: Sequence[int]) -> None:
+    """Raise if a channel was computed in fewer degrees than it needs, though others have them."""
+    for channel, degree in x._uncomputed:
+        if degree < needed[channel]:
+            raise ValueError(
+                f"Channel {channel} of these diagrams was computed with max_degree={degree - 1}, "
+                f"but degrees up to {needed[channel] - 1} are needed in it here. Compute it with "
+                "the same max_degree everywhere."
+            )
+
+
+def _gaps_side_by_side(batches: Sequence[Diagrams], degrees: int) -> Gaps:
+    """What is uncomputed once the batches are the channels of one that has so many degrees."""
+    gaps = []
+    first = 0
+    for batch in batches:
+        gaps += [(first + channel, degree) for channel, degree in batch._uncomputed]
+        channels = range(first, first + batch.channel_count)
+        if batch.truncated:
+            gaps += itertools.product(channels, range(batch.degrees, degrees))
+        first = channels.stop
+    return tuple(sorted(gaps))
+
+
 def _weights_or_ones(x: Diagrams) -> Tensor:
     """As the method, for a caller that copies the result, so that the seal can stay."""
     return torch.ones_like(x._bars[:, 0]) if x._weights is None else x._weights
@@ -318,7 +370,11 @@ def _stack(batches: Sequence[Diagrams], sizes: Sizes, rescaling: Rescaling) -> D
     return joined
 
 
-default_collate_fn_map[Diagrams] = lambda batch, **_: Diagrams.cat(batch)
+def _collate(samples: Diagrams | Sequence[Diagrams], **_: object) -> Diagrams:
+    return samples if isinstance(samples, Diagrams) else Diagrams.cat(samples)
+
+
+default_collate_fn_map[Diagrams] = _collate
 
 
 def _join_generators(parts: Sequence[tuple[int, Tensor | None]]) -> Tensor | None:

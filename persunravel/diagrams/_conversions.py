@@ -151,6 +151,8 @@ class Conversions(Record):
             generators=saved.get("generators"),
         )
         loaded._truncated = bool(saved.get("truncated", False))
+        if "uncomputed" in saved:
+            loaded._uncomputed = tuple(map(tuple, saved["uncomputed"].tolist()))
         if "rescaling" in saved:
             loaded._rescaling = Rescaling.from_dict(json.loads(str(saved["rescaling"])))
         elif "range_intervals" in saved:
@@ -172,6 +174,7 @@ class Conversions(Record):
             range_intervals=x.range_intervals,
             rescaling=json.dumps(dataclasses.asdict(x.rescaling)),
             truncated=x.truncated,
+            uncomputed=x._uncomputed or None,
         )
 
     def to_arrays(self, *, weights: bool = False) -> Any:

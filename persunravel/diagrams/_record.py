@@ -15,6 +15,9 @@ from persunravel.diagrams.checks import check_bars, check_layout, extent_of
 from persunravel.diagrams.layout import Layout, with_degrees
 from persunravel.diagrams.rescaling import RAW, Range, Rescaling
 
+#: Some pairs of a channel and a degree.
+Gaps = tuple[tuple[int, int], ...]
+
 
 class Seal:
     """The proof that some bars and weights are valid, and lie within `extent`.
@@ -39,6 +42,8 @@ class Record:
     _seal: Seal
     _rescaling: Rescaling
     _truncated: bool
+    #: The (channel, degree) that `join_channels` left empty because nobody had computed them.
+    _uncomputed: Gaps
     #: Whether `_bars` came from `replace`, so that a row's two ends may be in either order.
     _unordered: bool
 
@@ -75,6 +80,7 @@ class Record:
         self._seal = Seal(extent)
         self._rescaling = RAW
         self._truncated = False
+        self._uncomputed = ()
         self._unordered = False
 
     @classmethod
@@ -112,6 +118,7 @@ class Record:
         derived._seal = self._seal
         derived._rescaling = self._rescaling
         derived._truncated = self._truncated
+        derived._uncomputed = self._uncomputed
         derived._unordered = self._unordered
         return derived
 
@@ -299,6 +306,7 @@ class Record:
             "seal": self._seal,  # A shallow copy shares the tensors, and so must share this.
             "rescaling": self._rescaling,
             "truncated": self._truncated,
+            "uncomputed": self._uncomputed,
             "unordered": self._unordered,
         }
 
@@ -310,6 +318,7 @@ class Record:
             self._seal = state["seal"]
             self._rescaling = state["rescaling"]
             self._truncated = state["truncated"]
+            self._uncomputed = state.get("uncomputed", ())
             self._unordered = state["unordered"]
         elif state["range_intervals"] is not None:  # A pickle of release 0.1 has only the range.
             self._rescaling = Rescaling("unknown", state["range_intervals"])

@@ -12,7 +12,12 @@ from persunravel import _ops
 from persunravel._runtime.devices import widest
 from persunravel._runtime.ragged import runs_of
 from persunravel.diagrams import Diagrams
-from persunravel.diagrams._container import check_computed, common_rescaling
+from persunravel.diagrams._container import (
+    check_channels_computed,
+    check_computed,
+    common_rescaling,
+    filled_degrees,
+)
 from persunravel.diagrams._record import Seal
 from persunravel.diagrams.checks import check_bars, finite_ends, refuse_first
 from persunravel.diagrams.layout import Layout
@@ -166,7 +171,11 @@ def pack_pair(x: Intervals, y: Intervals, low: float, high: float) -> tuple[Diag
     if first._layout.degrees != second._layout.degrees:
         check_computed(first, second.degrees)
         check_computed(second, first.degrees)
-    return match(first, second)
+    first, second = match(first, second)
+    if first._uncomputed != second._uncomputed:
+        check_channels_computed(first, filled_degrees(second))
+        check_channels_computed(second, filled_degrees(first))
+    return first, second
 
 
 def match(x: Diagrams, y: Diagrams) -> tuple[Diagrams, Diagrams]:

@@ -205,6 +205,7 @@ def linear_combinations(x: Intervals, coefficients: Tensor) -> Diagrams:
     joined = Diagrams.cat(parts)
     joined._rescaling = batch.rescaling
     joined._truncated = batch.truncated
+    joined._uncomputed = batch._uncomputed
     return joined
 
 

@@ -8,11 +8,12 @@ import warnings
 from collections.abc import Sequence
 from typing import Literal, overload
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from persunravel import _ops
-from persunravel._runtime.arrays import as_tensor
+from persunravel._runtime.arrays import as_tensor, on_host
 from persunravel._runtime.checks import check_range, check_scale
 from persunravel._runtime.devices import to_device
 from persunravel._runtime.floats import FAR
@@ -24,8 +25,8 @@ from persunravel.functional._batch import ANY_VALUES, DEFAULT_RANGE, Intervals, 
 #: A bar's area grows with its length up to half the range, so a map fills only the middle half.
 MARGIN = 0.25
 
-#: The positions of the two curves are offset + slope · arctan(value / scale).
-_CURVES = {"arctan": (0.0, 2 / math.pi), "sigmoid": (0.5, 1 / math.pi)}
+#: The two curves take arctan(value / scale), and then are linear maps with these windows.
+_ANGLES = {"arctan": (0.0, math.pi / 2), "sigmoid": (-math.pi / 2, math.pi / 2)}
 
 
 def linear_map(windows: Sequence[Range], range_intervals: Range, margin: float) -> Rescaling:
@@ -107,21 +108,15 @@ def rescale(
     if not isinstance(x, Diagrams | Tensor):
         x = list(x)
     batch = _pack_raw(x, rescaling)
-    bars = batch._operands().spans
-    finite = bars.abs() < FAR
-    values = torch.where(finite, bars, 0)  # An infinity would make gradients NaN.
-    if rescaling.kind == "linear":
-        positions = _linear_positions(values, batch, rescaling)
+    if _allows_one_pass(batch._bars, scale):
+        mapped = _map_in_one_pass(batch, rescaling, scale)
     else:
-        positions = _curved_positions(values, rescaling, scale)
-    start, width = _inner_range(rescaling)
-    mapped = torch.where(finite, start + width * positions, bars.detach())
-    mapped = _kept_apart(mapped.to(batch.dtype), bars)
+        mapped = _map_by_formula(batch, rescaling, scale, batch)
 
     if not isinstance(x, Diagrams):
         counts = [part.shape[-2] if part.ndim > 1 else 0 for part in map(as_tensor, x)]
         return list(mapped.view(*batch.shape, sum(counts), 2).split(counts, -2))
-    rescaled = batch._derive(mapped, None if batch.weights is None else batch.weights.clone())
+    rescaled = batch._derive(mapped, None if batch._weights is None else batch._weights.clone())
     rescaled._rescaling = rescaling
     # A learned scale may have become NaN, so then the next layer must look at the values.
     rescaled._seal = Seal(rescaling.range_intervals if scale is None else None)
@@ -156,22 +151,80 @@ def _inner_range(rescaling: Rescaling) -> tuple[float, float]:
     return low + rescaling.margin * (high - low), (1 - 2 * rescaling.margin) * (high - low)
 
 
-def _curved_positions(values: Tensor, rescaling: Rescaling, scale: Tensor | None) -> Tensor:
-    assert rescaling.scale is not None
-    offset, slope = _CURVES[rescaling.kind]
+def _allows_one_pass(bars: Tensor, scale: Tensor | None) -> bool:
+    """Whether the bars are plain numbers on the CPU, of which no gradient is wanted."""
+    if not (bars.is_cpu and bars.itemsize >= 4 and _ops.is_bare(bars, scale)):
+        return False
+    return not (torch.is_grad_enabled() and (bars.requires_grad or scale is not None))
+
+
+def _map_in_one_pass(batch: Diagrams, rescaling: Rescaling, scale: Tensor | None) -> Tensor:
+    """The very values of `_map_by_formula`, which then sees only the few bars that are not affine."""
+    bars = batch._operands()
+    values = bars.spans
+    if rescaling.kind != "linear":
+        values = _angles(values, rescaling, scale)
+    windows = _window_table(rescaling, values.dtype).repeat_interleave(batch.degrees, 0)
+    mapped, rest = _ops.stretch(bars, values, windows, *_inner_range(rescaling))
+    if len(rest):
+        mapped[rest] = _map_by_formula(batch._rows(rest.numpy()), rescaling, scale, batch)
+    return mapped
+
+
+def _map_by_formula(
+    part: Diagrams, rescaling: Rescaling, scale: Tensor | None, batch: Diagrams
+) -> Tensor:
+    """The new ends of the bars in `part`, which is all of `batch` or some of it."""
+    bars = part._operands().spans
+    finite = bars.abs() < FAR
+    values = torch.where(finite, bars, 0)  # An infinity would make gradients NaN.
     if rescaling.kind == "arctan":  # Padding may lie anywhere, and rounding just below 0.
         values = torch.where(values < 0, 0, values)
-    return offset + slope * (values / (rescaling.scale if scale is None else scale)).arctan()
+    if rescaling.kind == "linear":
+        positions = _positions(values, part, rescaling)
+        positions = _with_tails(positions, part, rescaling, batch)
+    else:
+        positions = _positions(_angles(values, rescaling, scale), part, rescaling)
+    start, width = _inner_range(rescaling)
+    mapped = torch.where(finite, start + width * positions, bars.detach())
+    return _kept_apart(mapped.to(part.dtype), bars)
 
 
-def _linear_positions(values: Tensor, batch: Diagrams, rescaling: Rescaling) -> Tensor:
-    """Linear in the window. Beyond it a tail starts with the same slope, and fills the margin.
+def _angles(values: Tensor, rescaling: Rescaling, scale: Tensor | None) -> Tensor:
+    assert rescaling.scale is not None
+    return (values / (rescaling.scale if scale is None else scale)).arctan_()
+
+
+def _windows(rescaling: Rescaling) -> Sequence[Range]:
+    """One window for each channel, or one for all."""
+    return rescaling.windows or [_ANGLES[rescaling.kind]]
+
+
+def _window_table(rescaling: Rescaling, dtype: torch.dtype) -> Tensor:
+    """The least value and the size of each window."""
+    tiny = torch.finfo(dtype).tiny
+    rows = [(least, max(greatest - least, tiny)) for least, greatest in _windows(rescaling)]
+    return torch.tensor(rows, dtype=dtype, device="cpu")
+
+
+def _positions(values: Tensor, part: Diagrams, rescaling: Rescaling) -> Tensor:
+    """Where each value lies in its channel's window, from 0 to 1."""
+    windows = _windows(rescaling)
+    if len(windows) == 1:
+        least, greatest = windows[0]
+        return (values - least) / max(greatest - least, torch.finfo(values.dtype).tiny)
+    table = to_device(_window_table(rescaling, values.dtype), values.device)
+    own = table.index_select(0, part.places().channel)
+    return (values - own[:, :1]) / own[:, 1:]
+
+
+def _with_tails(positions: Tensor, part: Diagrams, rescaling: Rescaling, batch: Diagrams) -> Tensor:
+    """Beyond the window a tail starts with the same slope, and fills the margin.
 
     The tail is 1 − 1 / (1 + log(1 + t)). It is so slow that even in float32 it tells values apart,
     and has a gradient, many orders of magnitude from the window.
     """
-    positions = _window_positions(values, batch, rescaling.windows)
-    least, greatest = batch._seal.extent or ANY_VALUES
+    least, greatest = part._seal.extent or ANY_VALUES
     if all(low <= least and greatest <= high for low, high in rescaling.windows):
         return positions
     # Not `clamp` alone: it may give no gradient to the values that lie on the window's ends.
@@ -179,22 +232,11 @@ def _linear_positions(values: Tensor, batch: Diagrams, rescaling: Rescaling) -> 
     inside = torch.where(nearest == positions, positions, nearest)
     excess = positions - inside
     if rescaling.margin == 0:
-        return _no_excess(positions - excess.detach(), excess.detach(), batch)
-    _warn_if_far(excess.detach(), batch)
+        return _no_excess(positions - excess.detach(), excess.detach(), part)
+    _warn_if_far(excess.detach(), part, batch)
     room = rescaling.margin / (1 - 2 * rescaling.margin)
     tail = 1 - 1 / (1 + (excess.abs() / room).log1p())
     return inside + room * tail * excess.detach().sign()
-
-
-def _window_positions(values: Tensor, batch: Diagrams, windows: Sequence[Range]) -> Tensor:
-    tiny = torch.finfo(values.dtype).tiny
-    if len(windows) == 1:
-        least, greatest = windows[0]
-        return (values - least) / max(greatest - least, tiny)
-    rows = [(least, max(greatest - least, tiny)) for least, greatest in windows]
-    table = to_device(torch.tensor(rows, dtype=values.dtype, device="cpu"), values.device)
-    own = table.index_select(0, batch.places().channel)
-    return (values - own[:, :1]) / own[:, 1:]
 
 
 def _check_no_excess(
@@ -217,16 +259,19 @@ def _no_excess(inside: Tensor, excess: Tensor, batch: Diagrams) -> Tensor:
     return _inside_window(inside, excess, batch._bars.detach(), layout.offsets, layout.slot_shape)
 
 
-def _warn_if_far(excess: Tensor, batch: Diagrams) -> None:
-    """Warn if most bars lie outside the window by more than its width. Only the CPU is asked."""
+def _warn_if_far(excess: Tensor, part: Diagrams, batch: Diagrams) -> None:
+    """Warn if most bars of a batch lie outside the window by more than its width.
+
+    `part` holds all those bars, and `excess` has a row for each of its own. Only the CPU is asked.
+    """
     if not (excess.is_cpu and _ops.is_bare(excess)):
         return
     far = excess.abs() > 1
     if not far.any():
         return
-    bars = batch._bars.detach()
-    finite = finite_ends(bars)
-    if 2 * (far & finite).any(1).sum() > finite.any(1).sum():
+    far_count = (far & finite_ends(part._bars.detach())).any(1).sum()
+    births, deaths = on_host(batch._bars).T
+    if 2 * far_count > np.count_nonzero(births < deaths):
         warnings.warn(
             "Most of these bars lie far outside the window that Rescale was fitted on. Check that "
             "they have the units of the training data.",
@@ -258,6 +303,6 @@ def invert(mapped: Tensor, rescaling: Rescaling, scale: float | None, channel: i
         least, greatest = rescaling.windows[channel]
         return least + positions * (greatest - least)
     assert scale is not None
-    offset, slope = _CURVES[rescaling.kind]
-    angles = (positions - offset) / slope
+    least, greatest = _ANGLES[rescaling.kind]
+    angles = least + positions * (greatest - least)
     return torch.where(angles.abs() < math.pi / 2, scale * angles.tan(), angles * math.inf)

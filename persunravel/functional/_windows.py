@@ -5,8 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from persunravel._runtime.arrays import on_host
-from persunravel.diagrams.checks import finite_ends
+from persunravel import _ops
 from persunravel.functional._batch import ANY_VALUES, Intervals, Range, pack
 
 Floats = NDArray[np.float64]
@@ -34,16 +33,12 @@ def robust_windows(x: Intervals) -> list[Range]:
 def _extremes(x: Intervals) -> list[tuple[Floats, Floats]]:
     """For each channel, the least and the greatest finite endpoint of each sample that has one."""
     batch = pack(x, *ANY_VALUES)
-    bars = batch.bars.detach()
-    ends = on_host(bars.masked_fill(~finite_ends(bars), math.nan)).ravel()
-    starts = 2 * batch._layout.starts[:: batch.degrees]
-    filled = starts[:-1] < starts[1:]
-    lows = np.full(len(filled), np.nan)
-    highs = np.full(len(filled), np.nan)
-    lows[filled] = np.fmin.reduceat(ends, starts[:-1][filled])
-    highs[filled] = np.fmax.reduceat(ends, starts[:-1][filled])
-    by_channel = zip(*(v.reshape(-1, batch.channel_count).T for v in (lows, highs)), strict=True)
-    return [(low[~np.isnan(low)], high[~np.isnan(high)]) for low, high in by_channel]
+    lows, highs = (
+        ends.double().numpy().reshape(-1, batch.channel_count).T
+        for ends in _ops.extents(batch.detach().to("cpu")._operands(), batch.degrees)
+    )
+    filled = lows <= highs
+    return [(low[own], high[own]) for low, high, own in zip(lows, highs, filled, strict=True)]
 
 
 def _without_strays(lows: Floats, highs: Floats) -> tuple[Floats, Floats]:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from persunravel import functional
 from persunravel.diagrams import Diagrams, Rescaling
+from persunravel.diagrams._container import check_channels_computed, filled_degrees
 from persunravel.functional import DEFAULT_RANGE, Intervals
 from persunravel.functional._batch import Range
 from persunravel.functional._rescale import MARGIN, curved_map, invert, linear_map, rescale
@@ -61,7 +62,10 @@ class Rescale(StatefulLayer):
     """
 
     SETTINGS = ("kind", "windows", "scale", "margin", "range_intervals")
+    RESTORED = ("_filled_degrees",)
 
+    #: For each channel, the degrees in which `fit` saw bars. Later diagrams must have computed them.
+    _filled_degrees: list[int] | None = None
     #: The map, which the output carries.
     rescaling: Rescaling
     #: The logarithm of a learned scale, which keeps the scale positive.
@@ -90,7 +94,10 @@ class Rescale(StatefulLayer):
             margin: The fraction of the range to keep free at each end.
         """
         windows = functional.robust_windows(train)
-        return cls(windows=windows, range_intervals=range_intervals, margin=margin)
+        layer = cls(windows=windows, range_intervals=range_intervals, margin=margin)
+        if isinstance(train, Diagrams):
+            layer._filled_degrees = filled_degrees(train)
+        return layer
 
     @_constructor
     def arctan(
@@ -179,13 +186,17 @@ class Rescale(StatefulLayer):
 
     def forward(self, x: Intervals, /) -> Diagrams | list[Tensor]:
         scale = None if self.log_scale is None else self.log_scale.exp()
-        return rescale(x, self.rescaling, scale)
+        rescaled = rescale(x, self.rescaling, scale)
+        if isinstance(x, Diagrams) and self._filled_degrees is not None:
+            check_channels_computed(x, self._filled_degrees)
+        return rescaled
 
     def inverse(self, values: Tensor, channel: int = 0) -> Tensor:
         """Map values in the range back to a channel's own units, as the axes of a figure need."""
         return invert(values, self.rescaling, self.scale, channel)
 
     def _restore(self, state: dict[str, Any]) -> None:
+        self._filled_degrees = state.get("_filled_degrees")
         if "rescaling" in state:
             self.rescaling = Rescaling.from_dict(state["rescaling"])
         else:

@@ -222,3 +222,14 @@ def test_padding_beyond_memory_is_refused():
     sizes[0] = 10**6
     with pytest.raises(MemoryError, match=r"8,000\.0 GB"):
         Diagrams(torch.tensor([0.0, 1]).expand(10**6, 2), sizes).to_padded()
+
+
+def test_a_data_loader_takes_its_batch_in_one_step(monkeypatch):
+    x = Diagrams.from_arrays([[[(0, i + 1)] * i] for i in range(5)])
+    data = torch.utils.data
+    ((paired, labels),) = data.DataLoader(data.StackDataset(x, range(5)), 5)
+    assert torch.equal(paired.bars, x.bars)
+    assert labels.tolist() == [0, 1, 2, 3, 4]
+    monkeypatch.delattr(Diagrams, "cat")
+    (batch,) = data.DataLoader(data.Subset(x, [4, 1, 2]), 3)
+    assert torch.equal(batch.bars, x[[4, 1, 2]].bars)

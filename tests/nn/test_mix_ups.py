@@ -213,3 +213,38 @@ def test_padded_tensors_neither_claim_a_map_nor_hide_a_mismatch():
     assert Diagrams.cat([total, SCALED.to(total.dtype)]).rescaling == RESCALE.rescaling
     with pytest.raises(ValueError, match="same Rescale"):
         Diagrams.cat([total, SCALED, RAW])
+
+
+def channels_up_to(*max_degrees):
+    images = torch.rand(6, 8, 8, generator=torch.Generator().manual_seed(0))
+    return Diagrams.join_channels(*(CubicalPersistence(max_degree=d)(images) for d in max_degrees))
+
+
+def test_one_channel_with_a_lower_max_degree_is_caught(tmp_path):
+    train, short = channels_up_to(1, 1), channels_up_to(1, 0)
+    fitted, loaded = nn.Rescale.fit(train), nn.Rescale()
+    loaded.load_state_dict(fitted.state_dict())
+    short.save(tmp_path / "short.npz")
+    refusals = (
+        fitted,
+        loaded,
+        lambda x: nn.HilbertGram()(train, x),
+        lambda x: functional.wasserstein_distance(x[:1], train),
+        lambda x: Diagrams.cat([train, x]),
+    )
+    for x in (short, short[1:4], copy.deepcopy(short), Diagrams.load(tmp_path / "short.npz")):
+        for refuse in refusals:
+            with pytest.raises(ValueError, match=r"Channel 1 .* max_degree=0.* up to 1"):
+                refuse(x)
+    with pytest.raises(ValueError, match="Channel 0 "):
+        fitted(short.select(channel=[1, 0]))
+    with pytest.raises(ValueError, match="Channel 2 "):
+        nn.Rescale.fit(channels_up_to(1, 1, 1))(Diagrams.join_channels(channels_up_to(1), short))
+
+
+def test_channels_may_differ_in_max_degree_if_they_always_do():
+    x = channels_up_to(1, 0)
+    scaled = nn.Rescale.fit(x[:3])(Diagrams.cat([x[3:], x[:3]]))
+    unmarked = Diagrams(x.bars, x.sizes)
+    assert nn.HilbertGram()(scaled, scaled[:2]).shape == (6, 2)
+    assert torch.equal(nn.HilbertGram()(x, unmarked), nn.HilbertGram()(x, x[:]))

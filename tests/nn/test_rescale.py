@@ -105,6 +105,7 @@ def test_wrong_units_warn_and_a_stray_bar_does_not():
         rescale(bars([(0, 300), (0, 700), (0, math.inf)]))
     with warnings.catch_warnings(action="error"):
         rescale(bars([(0, 0.3), (0, 0.7), (0, 700), (99, 99), (99, 99)]))
+        rescale(bars([(0, 0.3), (0, 0.7), (0, 700)]))
 
 
 def test_arctan():
@@ -189,3 +190,25 @@ def test_the_fitted_extremes_keep_their_gradient(margin):
 def test_rare_bars_set_the_window_if_nothing_else_varies():
     x = bars(*[[(0, math.inf)]] * 99, [(0, 0.001)])
     assert Rescale.fit(x).windows == [(0, 0.001)]
+
+
+@given(diagrams(channels=2))
+def test_the_values_are_the_same_with_and_without_gradients(x):
+    """Without them most bars take a kernel, and with them all take the formula in torch."""
+    maps = (Rescale.fit(x), Rescale(windows=[(0.2, 1), (1, 1.5)]), Rescale.sigmoid(2))
+    for rescale in (*maps, Rescale.arctan(0.3)):
+        for dtype in (torch.float32, torch.float64):
+            plain = x.to(dtype)
+            if rescale.kind == "arctan":
+                plain = plain.select(bars=plain.bars[:, 0] >= 0)
+            tracked = plain.replace(bars=plain.bars.clone().requires_grad_())
+            assert torch.equal(rescale(plain).bars, rescale(tracked).bars)
+
+
+@given(diagrams(channels=2))
+def test_finite_windows_are_the_extremes_of_each_channel(x):
+    real = x.bars.isfinite() & (x.bars[:, :1] < x.bars[:, 1:])
+    for channel, window in enumerate(functional.finite_windows(x)):
+        ends = x.bars[real & (x.places().channel == channel)[:, None]].unique().tolist()
+        if len(ends) > 1:
+            assert window == (ends[0], ends[-1])

@@ -4,6 +4,7 @@ from persunravel._ops.cpu.arrays import within
 from persunravel._ops.cpu.netting import net_weights
 from persunravel._ops.cpu.raster import measure, paint, paint_gradient
 from persunravel._ops.cpu.routes import overlaps, overlaps_gradient
+from persunravel._ops.cpu.stretching import extents, stretch
 from persunravel._ops.cpu.vectors import (
     bump_sums,
     bump_sums_gradient,
@@ -18,6 +19,7 @@ from persunravel._ops.cpu.vectors import (
 __all__ = [
     "bump_sums",
     "bump_sums_gradient",
+    "extents",
     "gaussian_images",
     "gaussian_images_gradient",
     "highest_tents",
@@ -28,6 +30,7 @@ __all__ = [
     "overlaps_gradient",
     "paint",
     "paint_gradient",
+    "stretch",
     "trapezoids",
     "trapezoids_gradient",
     "within",
