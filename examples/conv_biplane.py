@@ -104,7 +104,6 @@ def main(
         hilbert = model.biplane(model.rescale(diagram))[0, 0, 0]
         plot.strip(hilbert.log1p(), ax=right, rescale=model.rescale, label="log(1 + h)")
         right.set_title("what the convolutions see")
-        right.tick_params(axis="x", labelrotation=90)
     figure.parent.mkdir(parents=True, exist_ok=True)
     canvas.savefig(figure)
     plt.close(canvas)

@@ -24,7 +24,7 @@ DIVERGING = "RdBu_r"
 #: For lines and words that only give orientation.
 GUIDE = "0.45"
 #: Shapes that are told apart at a glance.
-MARKERS = "o^sDvP"
+_MARKERS = "o^sDvP"
 #: For text from the user, which is no formula.
 VERBATIM: dict[str, Any] = {"parse_math": False, "usetex": False}
 
@@ -45,7 +45,9 @@ def centred(values: Floats, limit: float | None) -> Normalize:
         raise ValueError(
             "The values to colour hold a NaN or an infinity. Check that training did not diverge."
         )
-    limit = np.abs(values).max(initial=0) or 1.0 if limit is None else check_scale(limit, "limit")
+    if limit is None:
+        limit = np.abs(values).max(initial=0) or 1.0
+    limit = check_scale(limit, "limit")
     return Normalize(-limit, limit)
 
 
@@ -61,15 +63,17 @@ def colour_bar(
     place = ax.inset_axes((1 + gap, span[0], 0.035, span[1] - span[0]))
     ax.figure.colorbar(colours, cax=place).set_label(label, **VERBATIM)
     place.tick_params(labelsize="small")
-    for words, height, shift, side, colour in (
-        (ends[0], 1, 4, "bottom", "firebrick"),
-        (ends[1], 0, -4, "top", "steelblue"),
-    ):
-        if words:
-            style = {"va": side, "color": colour, "fontweight": "bold", **VERBATIM}
-            place.annotate(
-                words, (0, height), (0, shift), "axes fraction", "offset points", **style
-            )
+    red, blue = ends
+    style = {
+        "xycoords": "axes fraction",
+        "textcoords": "offset points",
+        "weight": "bold",
+        **VERBATIM,
+    }
+    if red:
+        place.annotate(red, (0, 1), (0, 4), va="bottom", color="firebrick", **style)
+    if blue:
+        place.annotate(blue, (0, 0), (0, -4), va="top", color="steelblue", **style)
 
 
 def caption(ax: Axes, text: str) -> None:
@@ -89,9 +93,19 @@ def legend(ax: Axes, names: Mapping[Artist, str], **style: Any) -> None:
         text.set(text=name, **VERBATIM)
 
 
+def shape(index: int) -> str:
+    """The marker of a degree or a class."""
+    return _MARKERS[index % len(_MARKERS)]
+
+
 def key(marker: str, colour: Any, **style: Any) -> Line2D:
     """A marker for a legend."""
     return Line2D([], [], marker=marker, color=colour, **{"linestyle": "", **style})
+
+
+def marker_area(count: int) -> float:
+    """The area of each of so many markers. A crowd gets smaller ones."""
+    return float(np.clip(400 / np.sqrt(1 + count), 6, 36))
 
 
 def pick(name: str, index: int | None, count: int) -> int:

@@ -18,14 +18,15 @@ from persunravel.explain._outputs import class_name
 from persunravel.nn import HilbertGram, Rescale
 from persunravel.plot._canvas import (
     DIVERGING,
-    MARKERS,
     Floats,
     as_floats,
     axes,
     colour_bar,
     key,
     legend,
+    marker_area,
     one_each,
+    shape,
 )
 
 
@@ -78,7 +79,10 @@ def decision(
 def probabilities(
     classifier: Any, x: Any, y: Any, *, ax: Axes | None = None, gram: Any = None
 ) -> Axes:
-    """Draw what `decision` does, for the `predict_proba` of a Gaussian process or another classifier.
+    """Draw diagrams in a kernel-PCA view, over a classifier's probabilities, and cross its mistakes.
+
+    The probabilities are exact at the diagrams, and linearly interpolated between them. With more
+    than two classes, each class's region is shaded by its lead over the runner-up.
 
     Args:
         classifier: Fitted, with scikit-learn's `predict_proba`, `predict` and `classes_`.
@@ -93,21 +97,16 @@ def probabilities(
         >>> y = [0] * 5 + [1] * 5
         >>> ax = probabilities(HilbertLogisticRegression().fit(x, y), x, y)
         >>> ax.child_axes[0].get_ylabel()
-        'probability of 1'
+        'probability of class 1'
     """
-    values, classes = as_floats(classifier.predict_proba(x)), classifier.classes_
+    values = as_floats(classifier.predict_proba(x))
+    classes = classifier.classes_
     ax, mesh = _view(classifier, x, y, ax, gram, None)
     if len(classes) > 2:
         _regions(ax, mesh, values, len(classes))
-    else:
-        _contours(
-            ax,
-            mesh,
-            values[:, 1],
-            [i / 10 for i in range(11)],
-            f"probability of {classes[1]}",
-            classes,
-        )
+        return ax
+    levels = [tenths / 10 for tenths in range(11)]
+    _contours(ax, mesh, values[:, 1], levels, f"probability of {class_name(classes[1])}", classes)
     return ax
 
 
@@ -134,7 +133,8 @@ def _view(
     """Draw the diagrams by class, and return the triangles between them."""
     predicted = classifier.predict(x)
     x = Model.of(classifier).diagrams(x)
-    labels, classes = one_each("y", y, len(x)), np.asarray(classifier.classes_)
+    labels = one_each("y", y, len(x))
+    classes = np.asarray(classifier.classes_)
     if len(unknown := labels[~np.isin(labels, classes)]):
         raise ValueError(
             f"y holds {unknown.tolist()[0]!r}, but the classifier knows only {classes.tolist()}. "
@@ -142,19 +142,16 @@ def _view(
         )
     points, fractions = _components(x, gram)
     ax = axes(ax)
-    keys: dict[Artist, str] = {}
-
-    def mark(rows: Any, name: str, **style: Any) -> None:
-        if len(chosen := points[rows]):
-            style.setdefault("zorder", 3)
-            keys[ax.scatter(chosen[:, 0], chosen[:, 1], **style)] = name
-
-    keys |= _classes(ax, points, labels, classes)
+    keys = _classes(ax, points, labels, classes)
+    area = marker_area(len(x))
     if support is not None:
-        rings = {"facecolors": "none", "edgecolors": "0.15", "linewidths": 0.6}
-        mark(as_floats(support).astype(np.intp), "support vector", s=3 * _area(len(x)), **rings)
-    crosses = {"marker": "x", "color": "black", "linewidths": 0.8, "zorder": 2.5}  # Under the dots.
-    mark(predicted != labels, "mistake", s=2 * _area(len(x)), **crosses)
+        across, up = points[as_floats(support).astype(np.intp)].T
+        rings = ax.scatter(across, up, 3 * area, fc="none", ec="0.15", lw=0.6, zorder=3)
+        keys[rings] = "support vector"
+    if (wrong := predicted != labels).any():
+        across, up = points[wrong].T
+        crosses = ax.scatter(across, up, 2 * area, "black", marker="x", lw=0.8, zorder=2.5)
+        keys[crosses] = "mistake"
     legend(ax, keys, loc="best")
     ax.set_xlabel(f"first component ({fractions[0]:.0%} of the variance)")
     ax.set_ylabel(f"second component ({fractions[1]:.0%})")
@@ -172,11 +169,11 @@ def _classes(ax: Axes, points: Floats, labels: Any, classes: Any) -> dict[Artist
     kinds = (labels[order, None] == classes).argmax(1)
     colours = to_rgba_array(_colours(len(classes)))
     faces = colours * [1, 1, 1, 0.3]
-    shapes = [MARKERS[i % len(MARKERS)] for i in range(len(classes))]
+    shapes = [shape(i) for i in range(len(classes))]
     paths = [
         marker.get_path().transformed(marker.get_transform()) for marker in map(MarkerStyle, shapes)
     ]
-    size = _area(len(points))
+    size = marker_area(len(points))
     across, up = points[order].T
     dots = ax.scatter(across, up, size, faces[kinds], edgecolors=colours[kinds], zorder=3)
     dots.set(paths=[paths[kind] for kind in kinds], linewidth=0.8)
@@ -184,11 +181,6 @@ def _classes(ax: Axes, points: Floats, labels: Any, classes: Any) -> dict[Artist
         key(shapes[i], colours[i], markerfacecolor=faces[i]): str(classes[i])
         for i in np.unique(kinds)
     }
-
-
-def _area(samples: int) -> float:
-    """A crowd gets smaller markers."""
-    return float(np.clip(400 / np.sqrt(samples), 8, 36))
 
 
 def _colours(classes: int) -> list[str]:

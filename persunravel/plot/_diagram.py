@@ -16,14 +16,15 @@ from persunravel.nn import Rescale
 from persunravel.nn._rescale import recorded_map
 from persunravel.plot._canvas import (
     GUIDE,
-    MARKERS,
     Floats,
     as_floats,
     axes,
     key,
     legend,
+    marker_area,
     one_each,
     pick,
+    shape,
 )
 from persunravel.plot._frame import Frame
 from persunravel.plot._scale import Scale
@@ -58,7 +59,8 @@ def diagram(
         ['degree 0', 'degree 1']
     """
     x = as_diagrams(x)
-    shown, bars = drawn(x, channel), as_floats(x.bars)
+    shown = drawn(x, channel)
+    bars = as_floats(x.bars)
     scale = Scale.of(bars[shown], window)
     ax = axes(ax)
     _scatter(ax, x, scale.clip(bars), shown, labels, loc="lower right")
@@ -129,10 +131,10 @@ def _scatter(
         keys = {key("o", f"C{i}"): str(name) for name, i in order.items()}
     palette = to_rgba_array([f"C{i}" for i in range(_COLOURS)])
     weights = np.abs(as_floats(x.weights_or_ones()))
-    full = np.clip(400 / np.sqrt(1 + shown.sum()), 5, 36)  # A crowd gets smaller markers.
-    areas = full * weights / (weights[shown].max(initial=0) or 1)
+    areas = marker_area(int(shown.sum())) * weights / (weights[shown].max(initial=0) or 1)
     for degree in np.unique(degrees[shown]):
-        rows, marker = shown & (degrees == degree), MARKERS[degree % len(MARKERS)]
+        rows = shown & (degrees == degree)
+        marker = shape(degree)
         colours = palette[hues[rows] % _COLOURS]
         across, up = points[rows].T
         ax.scatter(across, up, areas[rows], colours, marker=marker, alpha=0.7, linewidths=0)

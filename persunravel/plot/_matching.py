@@ -14,7 +14,18 @@ from persunravel._runtime.arrays import on_host
 from persunravel.diagrams import Diagrams
 from persunravel.functional import Intervals
 from persunravel.functional._batch import Range, as_diagrams
-from persunravel.plot._canvas import MARKERS, Floats, as_floats, axes, caption, key, legend, pick
+from persunravel.plot._canvas import (
+    GUIDE,
+    Floats,
+    as_floats,
+    axes,
+    caption,
+    key,
+    legend,
+    one_each,
+    pick,
+    shape,
+)
 from persunravel.plot._diagram import places
 from persunravel.plot._scale import Scale
 
@@ -53,20 +64,19 @@ def matching(
         '1-Wasserstein distance 1.5'
     """
     sides = [_chosen(side, degree, channel) for side in (x, y)]
+    names = one_each("labels", labels, 2)
     if p == math.inf:
-        name, found = "bottleneck", functional.bottleneck_matching(*sides, ground=ground)
+        name = "bottleneck"
+        found = functional.bottleneck_matching(*sides, ground=ground)
     else:
-        name, found = (
-            f"{p:g}-Wasserstein",
-            functional.wasserstein_matching(*sides, p=p, ground=ground),
-        )
+        name = f"{p:g}-Wasserstein"
+        found = functional.wasserstein_matching(*sides, p=p, ground=ground)
     bars = [as_floats(side.bars) for side in sides]
     scale = Scale.of(np.vstack(bars), window)
     points = [scale.clip(ends) for ends in bars]
 
     ax = axes(ax)
     _moves(ax, points, on_host(found.pairs), as_floats(found.lengths))
-    keys: dict[Artist, str] = {}
     degrees = [places(side)[2] for side in sides]
     present = np.unique(np.concatenate(degrees))
     # The second diagram is hollow and larger, so that it hides no bar that stays in place.
@@ -77,10 +87,13 @@ def matching(
     for own, own_degrees, style in zip(points, degrees, styles, strict=True):
         for shown in present:
             across, up = own[own_degrees == shown].T
-            ax.scatter(across, up, marker=MARKERS[shown % len(MARKERS)], zorder=3, **style)
-    keys[key("o", "C0", markersize=4)], keys[key("o", "C1", markerfacecolor="none")] = labels
+            ax.scatter(across, up, marker=shape(shown), zorder=3, **style)
+    keys: dict[Artist, str] = {
+        key("o", "C0", markersize=4): str(names[0]),
+        key("o", "C1", markerfacecolor="none"): str(names[1]),
+    }
     for shown in present:
-        keys[key(MARKERS[shown % len(MARKERS)], "0.45")] = f"degree {shown}"
+        keys[key(shape(shown), GUIDE)] = f"degree {shown}"
     legend(ax, keys, loc="lower right")
     scale.draw_plane(ax)
     distance = float(found.distance[0])

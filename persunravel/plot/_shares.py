@@ -128,10 +128,12 @@ def bar_shares(
     x = one.shares.diagrams
     shown = drawn(x, channel)
     values, degrees = as_floats(one.shares.values)[shown], places(x)[2][shown]
-    plane, ranges = None, [x.range_intervals, range_intervals]
+    plane = None
+    ranges = [x.range_intervals, range_intervals]
     if weight is not None:
         plane = Plane.of(weight, output, channel, padding, classes)
-        ranges, rescale = [*ranges, plane.range_intervals], rescale or plane.rescale
+        ranges.append(plane.range_intervals)
+        rescale = rescale or plane.rescale
     frame = Frame.of(*ranges, rescale=rescale or recorded_map(x.rescaling), channel=channel)
     points = frame.points(x)[shown]
     # A bar's rectangle runs from the triangle of its degree into the next.
@@ -141,8 +143,10 @@ def bar_shares(
     if plane is None:
         frame.draw(ax, needed, x.degrees)
     else:
-        colour_bar(ax, plane.draw(ax, frame, needed | plane.degrees(), None), "weight", (0, 0.42))
-    for right, top in points[np.argsort(-np.abs(values))[: check_count("outlined", outlined, 0)]]:
+        image = plane.draw(ax, frame, needed | plane.degrees(), None)
+        colour_bar(ax, image, "weight", (0, 0.42))
+    greatest = np.argsort(-np.abs(values))[: check_count("outlined", outlined, 0)]
+    for right, top in points[greatest]:
         sides = (top - frame.width - right, right - top)
         ax.add_patch(Rectangle((right, top), *sides, fill=False, ec="0.15", lw=0.7, ls="--"))
     dots = _dots(ax, points, values, limit)

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from persunravel import functional
 from persunravel._runtime.arrays import as_list, on_host
 from persunravel._runtime.checks import check_count
-from persunravel.diagrams import Rescaling
 from persunravel.explain._models import Model
 from persunravel.explain._outputs import Outputs
 from persunravel.functional._batch import Range
@@ -70,7 +69,7 @@ def strip(
         ['degree 0', 'degree 1']
     """
     plane = Plane.of(weight, output, channel, padding, classes)
-    rescale = rescale or plane.rescale or recorded_map(plane.rescaling)
+    rescale = rescale or plane.rescale
     frame = Frame.of(plane.range_intervals, range_intervals, rescale=rescale, channel=channel)
     image = plane.draw(ax, frame, plane.degrees(_FAINT if crop else 0), limit)
     colour_bar(image.axes, image, plane.name if label is None else label, ends=plane.ends)
@@ -85,55 +84,58 @@ class Plane:
     #: The degree that each pixel shows, or −1 outside the strip.
     triangles: NDArray[np.int64]
     padding: int
-    range_intervals: Range | None
-    #: The model's own layer, which takes raw diagrams.
-    rescale: Rescale | None
-    #: The record of the map that its head was trained on.
-    rescaling: Rescaling | None
-    name: str
+    range_intervals: Range | None = None
+    #: The map that the model's diagrams go through: its own layer, or else the one it was trained on.
+    rescale: Rescale | None = None
     #: The number of degrees that the diagrams have, if a layer says so.
-    computed: int | None
+    computed: int | None = None
+    name: str = ""
     #: What red and blue speak for.
-    ends: tuple[str, str]
+    ends: tuple[str, str] = ("", "")
 
     @staticmethod
     def of(weight: Any, output: Any, channel: int | None, padding: int, classes: Any) -> "Plane":
+        """From a plane's values, or from a model that holds a weight."""
+        if isinstance(weight, torch.Tensor | np.ndarray | list):
+            values = as_floats(weight)
+            return Plane(values, _triangles(values.shape, padding, None), padding)
+
         model = Model.of(weight)
         module = model.module()
         layers = list(module.modules()) if isinstance(module, torch.nn.Module) else []
-        degrees = limits = rescale = rescaling = None
-        name = ""
-        ends = ("", "")
-        for layer in layers:
-            if isinstance(layer, Rescale):
-                rescale = layer
-            if isinstance(layer, HilbertDual):
-                layer = layer.to_linear(pixel_columns=_DUAL_COLUMNS)
-            if isinstance(layer, HilbertLinear | HilbertBitmap):
-                padding, degrees, limits = layer.padding, layer.degrees, layer.range_intervals
-                rescaling = layer.rescaling
-            if isinstance(layer, HilbertLinear | StripAffineFunctional):
-                planes = as_floats(layer.weight)
-                planes = planes.reshape(-1, layer.channels or 1, *planes.shape[-2:])
-                outputs = named(model.outputs(of_module=True), classes)
-                direction = outputs.direction(output, len(planes))
-                chosen = planes[:, pick("channel", channel, planes.shape[1])]
-                weight = np.tensordot(direction.coefficients, chosen, 1)
-                name = _name(layers)
-                ends = direction.positive, direction.negative
-                break
-        if not name and not isinstance(weight, torch.Tensor | np.ndarray | list):
+        head, before = _first_weight(layers)
+        if head is None:
             raise TypeError(
                 f"A {type(weight).__name__} has no weight on the strip. Pass a linear model, or one "
                 "plane of shape (rows, columns)."
             )
-        values = as_floats(weight)
-        size, most = _grid(values.shape, padding)
-        triangles = functional.triangle_degrees(
-            pixel_columns=size, degrees=degrees or most, padding=padding
+        planes = as_floats(head.weight)
+        planes = planes.reshape(-1, head.channels or 1, *planes.shape[-2:])
+        planes = planes[:, pick("channel", channel, planes.shape[1])]
+        direction = named(model.outputs(of_module=True), classes).direction(output, len(planes))
+        values = np.tensordot(direction.coefficients, planes, 1)
+
+        # The layers nearest to the weight say which grid it lies on, and in which units.
+        nearest = [head, *reversed(before)]
+        grid = next(
+            (one for one in nearest if isinstance(one, HilbertLinear | HilbertBitmap)), None
         )
+        rescale = next((one for one in nearest if isinstance(one, Rescale)), None)
+        degrees = limits = None
+        if grid is not None:
+            padding = grid.padding
+            degrees = grid.degrees
+            limits = grid.range_intervals
+            rescale = rescale or recorded_map(grid.rescaling)
         return Plane(
-            values, on_host(triangles), padding, limits, rescale, rescaling, name, degrees, ends
+            values,
+            _triangles(values.shape, padding, degrees),
+            padding,
+            range_intervals=limits,
+            rescale=rescale,
+            computed=degrees,
+            name=_name(layers),
+            ends=(direction.positive, direction.negative),
         )
 
     def degrees(self, faint: float = _FAINT) -> set[int]:
@@ -162,6 +164,18 @@ class Plane:
         return image
 
 
+def _first_weight(
+    layers: list[torch.nn.Module],
+) -> tuple[HilbertLinear | StripAffineFunctional | None, list[torch.nn.Module]]:
+    """The first layer that has a weight on the strip, and the layers before it."""
+    for index, layer in enumerate(layers):
+        if isinstance(layer, HilbertDual):
+            return layer.to_linear(pixel_columns=_DUAL_COLUMNS), layers[:index]
+        if isinstance(layer, HilbertLinear | StripAffineFunctional):
+            return layer, layers[:index]
+    return None, layers
+
+
 def _name(layers: list[torch.nn.Module]) -> str:
     """Say so where an estimator's scores are more than the integrals of this weight."""
     kinds = {type(layer).__name__ for layer in layers}
@@ -175,8 +189,8 @@ def named(outputs: Outputs, classes: Any) -> Outputs:
     return outputs if classes is None else replace(outputs, classes=tuple(as_list(classes)))
 
 
-def _grid(shape: tuple[int, ...], padding: int) -> tuple[int, int]:
-    """The pixel columns of a plane of this shape, and the most degrees that it can hold."""
+def _triangles(shape: tuple[int, ...], padding: int, degrees: int | None) -> NDArray[np.int64]:
+    """The degree of each pixel of a plane. By default it has as many degrees as it can hold."""
     if len(shape) != 2:
         raise ValueError(
             f"Expected one plane of shape (rows, columns), but got {shape}. Index the other axes."
@@ -187,4 +201,7 @@ def _grid(shape: tuple[int, ...], padding: int) -> tuple[int, int]:
             f"No bitmap with padding={padding} has the shape {shape}. Pass the padding that it was "
             "made with, and do not reshear it first."
         )
-    return size, 2 * ((shape[0] - 2) // size) - 3
+    degrees = degrees or 2 * ((shape[0] - 2) // size) - 3
+    return on_host(
+        functional.triangle_degrees(pixel_columns=size, degrees=degrees, padding=padding)
+    )

@@ -53,13 +53,29 @@ def test_a_zero_weight_shows_every_triangle():
 
 @pytest.mark.parametrize("rescale", [Rescale.arctan(0.03), Rescale(windows=[(-700, 50)])])
 def test_ticks_lie_where_rescale_sends_their_labels(rescale):
-    ax = plot.strip(HilbertLinear(pixel_columns=4, degrees=3), rescale=rescale)
+    _, ax = plt.subplots(figsize=(24, 16))  # There is room for all ticks.
+    plot.strip(HilbertLinear(pixel_columns=4, degrees=3), rescale=rescale, ax=ax)
     for axis in (ax.xaxis, ax.yaxis):
         values = [float(label.get_text().replace("−", "-")) for label in axis.get_ticklabels()]
         mapped = rescale(Diagrams.from_arrays([[[(value, np.inf) for value in values]]]))
         laps = (axis.get_ticklocs() - mapped.bars[:, 0].numpy()) / (np.pi / 2)
         assert len(set(values)) >= 3
         np.testing.assert_allclose(laps, laps.round(), atol=1e-4)
+
+
+@pytest.mark.parametrize("inches", [3, 5])
+@pytest.mark.parametrize("rescale", [Rescale.arctan(0.03), Rescale(windows=[(-700, 50)])])
+def test_no_labels_overlap_however_small_the_axes(rescale, inches):
+    figure, ax = plt.subplots(figsize=(inches, inches), layout="compressed")
+    plot.strip(HilbertLinear(pixel_columns=4, degrees=3), rescale=rescale, ax=ax)
+    figure.draw_without_rendering()
+    ticks = [*ax.get_xticklabels(which="both"), *ax.get_yticklabels(which="both")]
+    assert len(ticks) >= 10
+    assert all(tick.get_text() for tick in ticks)
+    boxes = [label.get_window_extent() for label in ticks]
+    assert [box.count_overlaps(boxes) for box in boxes] == [1] * len(boxes)
+    triangle = ax.patches[0].get_window_extent()
+    assert max(name.get_window_extent().width for name in ax.texts) < 1.25 * triangle.width
 
 
 def test_a_layers_output_and_channel_are_chosen_by_name():
