@@ -313,6 +313,9 @@ CASES = {
     "persistence.HeightFiltration": on_random(
         bind(persistence.HeightFiltration, directions=3, threshold=0.5), 2, 6, 6
     ),
+    "persistence.KernelDensity": on_random(
+        bind(persistence.KernelDensity, bounds=(0, 1), bandwidths=0.3, resolution=4), 2, 8, 2
+    ),
     "persistence.RadialFiltration": on_random(
         bind(persistence.RadialFiltration, centres=[(1, 2)], threshold=0.5), 2, 6, 6
     ),

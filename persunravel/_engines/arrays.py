@@ -14,6 +14,9 @@ Scalar = TypeVar("Scalar", bound=np.generic)
 #: Filtration values, in float32 or float64.
 Values = NDArray[np.floating]
 
+#: Coordinates, and whatever else is always in float64.
+Floats = NDArray[np.float64]
+
 #: Cells by number. One item has fewer than 2³¹ of each kind.
 Indices = NDArray[np.int32]
 

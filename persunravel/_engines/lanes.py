@@ -1,4 +1,4 @@
-"""Vectors of one cache line. Four rows of sums in `simd`'s own width would not fit AVX2's registers."""
+"""The operations on vectors that only the engines need, beside those of `simd`."""
 
 import numpy as np
 from llvmlite import ir
@@ -9,19 +9,21 @@ from persunravel._engines.arrays import Values
 from persunravel._runtime import simd
 from persunravel._runtime.jit import inlined, signed, unsigned
 from persunravel._runtime.numba_internals import Context, Signature
+from persunravel._runtime.simd import Lowering, VectorType
 
+#: One cache line. Four rows of sums in `simd`'s own width would not fit AVX2's registers.
 _BYTES = 64
 
 
 @intrinsic
-def zeros(_: object, array: types.Array) -> simd.Lowering:
+def zeros(_: object, array: types.Array) -> Lowering:
     """A vector of zeros, of an array's type."""
-    vector = simd.VectorType(array.dtype, 8 * _BYTES // array.dtype.bitwidth)
+    vector = VectorType(array.dtype, 8 * _BYTES // array.dtype.bitwidth)
     return vector(array), lambda context, *_: context.get_value_type(vector)(None)
 
 
 @intrinsic
-def least_lane(_: object, vector: simd.VectorType) -> simd.Lowering:
+def least_lane(_: object, vector: VectorType) -> Lowering:
     """The first lane that holds the least number of a vector without NaN, and that number."""
     result = types.Tuple([types.intp, vector.dtype])
 
@@ -40,6 +42,53 @@ def least_lane(_: object, vector: simd.VectorType) -> simd.Lowering:
         return context.make_tuple(builder, result, [lane, value])
 
     return result(vector), generate
+
+
+@intrinsic
+def converted(_: object, vector: VectorType, dtype: types.NumberClass) -> Lowering:
+    """Floats rounded towards 0, or integers widened, to an integer type that holds them."""
+    result = VectorType(dtype.instance_type, vector.count)
+
+    def generate(
+        context: Context, builder: ir.IRBuilder, _: Signature, args: simd.Values
+    ) -> ir.Value:
+        convert = builder.fptosi if isinstance(vector.dtype, types.Float) else builder.sext
+        return convert(args[0], context.get_value_type(result))
+
+    return result(vector, dtype), generate
+
+
+@intrinsic
+def plus(_: object, u: VectorType, v: VectorType) -> Lowering:
+    """The sum of two vectors of integers."""
+    return u(u, v), lambda _, builder, __, args: builder.add(*args)
+
+
+@intrinsic
+def where_at_most(
+    _: object, u: VectorType, v: VectorType, then: VectorType, otherwise: VectorType
+) -> Lowering:
+    """`then` in the lanes where the integers have u ≤ v, and `otherwise` in the others."""
+
+    def generate(
+        context: Context, builder: ir.IRBuilder, _: Signature, args: simd.Values
+    ) -> ir.Value:
+        return builder.select(builder.icmp_signed("<=", args[0], args[1]), args[2], args[3])
+
+    return then(u, v, then, otherwise), generate
+
+
+@intrinsic
+def any_at_most(_: object, u: VectorType, v: VectorType) -> Lowering:
+    """Whether the integers have u ≤ v in some lane."""
+
+    def generate(
+        context: Context, builder: ir.IRBuilder, _: Signature, args: simd.Values
+    ) -> ir.Value:
+        mask = builder.bitcast(builder.icmp_signed("<=", *args), ir.IntType(u.count))
+        return builder.icmp_unsigned("!=", mask, mask.type(0))
+
+    return types.boolean(u, v), generate
 
 
 @inlined

@@ -1,5 +1,6 @@
 """What differs between devices: their float types, and how the host may copy to them."""
 
+import contextlib
 from typing import Any
 
 import torch
@@ -39,3 +40,10 @@ def to_device(
     if dtype != tensor.dtype:
         tensor = tensor.to(dtype)
     return tensor.to(device, non_blocking=device.type in STAGING_COPIES)
+
+
+def without_autocast(device_type: str) -> contextlib.AbstractContextManager[object]:
+    """Even switching it off raises on a device that has no autocast."""
+    if torch.is_autocast_enabled(device_type):
+        return torch.autocast(device_type, enabled=False)
+    return contextlib.nullcontext()

@@ -1,6 +1,5 @@
 """Training any module and a strip weight together, by ordinary minibatch steps."""
 
-import contextlib
 import math
 from typing import Any
 
@@ -8,6 +7,7 @@ import torch
 from torch import Tensor
 
 from persunravel._runtime.checks import check_scale
+from persunravel._runtime.devices import without_autocast
 from persunravel.diagrams import Diagrams
 from persunravel.functional import DEFAULT_RANGE
 from persunravel.functional._batch import Range
@@ -60,7 +60,7 @@ class MinibatchTraining(StripClassifier):
                 "End it with a persistence layer and a Rescale."
             )
         # A score is a sum of large terms of both signs, which half precision would not resolve.
-        with _without_autocast(self._place.type):
+        with without_autocast(self._place.type):
             scores = super().forward(x)
         if self.training and torch.is_grad_enabled():
             self._remember_map(x)
@@ -87,10 +87,3 @@ class MinibatchTraining(StripClassifier):
             optimizer, lambda step: (1 + math.cos(math.pi * step / steps)) / 2
         )
         return [optimizer], [{"scheduler": schedule, "interval": "step"}]
-
-
-def _without_autocast(device_type: str) -> contextlib.AbstractContextManager[object]:
-    """Even switching it off raises on a device that has no autocast."""
-    if torch.is_autocast_enabled(device_type):
-        return torch.autocast(device_type, enabled=False)
-    return contextlib.nullcontext()

@@ -7,11 +7,13 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
+from sklearn import neighbors
 
 from persunravel.persistence import (
     AlphaPersistence,
     DistanceToMeasure,
     FarthestPoints,
+    KernelDensity,
     RipsPersistence,
     Subsample,
     farthest_points,
@@ -65,6 +67,59 @@ def test_distance_to_measure_of_hard_clouds(kind):
     squares = np.sort(cdist(nodes, x, "sqeuclidean"))
     expected = [squares[:, :k].mean(1) ** 0.5 for k in (1, 7, 7, 90)]
     np.testing.assert_allclose(ours.flatten(1), expected, rtol=1e-12, atol=1e-15)
+
+
+@pytest.mark.parametrize("tied", [False, True])
+def test_distance_to_measure_counts_past_16_bits_and_moves_the_right_points(tied):
+    x = torch.tensor(cloud(0, 70_000, 2, tied), requires_grad=True)
+    ours = DistanceToMeasure(bounds=(0, 1), neighbours=[3, 40_000], resolution=5)(x).flatten(1)
+    nodes = torch.cartesian_prod(*[torch.linspace(0.1, 0.9, 5, dtype=x.dtype)] * 2)
+    squares = (nodes[:, None] - x).square().sum(-1)
+    means = [squares.topk(k, largest=False, sorted=False).values.mean(1) for k in (3, 40_000)]
+    theirs = torch.stack(means).sqrt()
+    torch.testing.assert_close(ours, theirs)
+    if not tied:  # Of tied points, either may move.
+        gradients = (torch.autograd.grad(each.sum(), x) for each in (ours, theirs))
+        torch.testing.assert_close(*gradients)
+
+
+@pytest.mark.parametrize("dimension", [1, 2, 3])
+@pytest.mark.parametrize(("dtype", "error"), [(np.float32, 2e-5), (np.float64, 1e-11)])
+@pytest.mark.parametrize("tracked", [False, True])
+def test_kernel_density_is_that_of_scikit_learn(dimension, dtype, error, tracked):
+    sizes = [7, 7, 1, 9000, 7]  # The large cloud takes several blocks.
+    clouds = [(100 + cloud(i, size, dimension)).astype(dtype) for i, size in enumerate(sizes)]
+    bounds = [(100, 101), (99.9, 102), (100, 100.7)][:dimension]
+    resolution = {1: 31, 2: 13, 3: 5}[dimension]
+    layer = KernelDensity(bounds=bounds, bandwidths=[0.3, 0.06], resolution=resolution)
+    ours = layer([torch.tensor(x, requires_grad=tracked) for x in clouds]).detach().numpy()
+    assert ours.dtype == dtype
+    axes = [np.linspace(*ends, 2 * resolution + 1)[1::2] for ends in bounds]
+    nodes = np.stack(np.meshgrid(*axes, indexing="ij"), -1).reshape(-1, dimension)
+    for x, channels in zip(clouds, ours, strict=True):
+        for width, channel in zip(layer.bandwidths, channels, strict=True):
+            fitted = neighbors.KernelDensity(bandwidth=width, leaf_size=9000).fit(x)
+            theirs = np.exp(fitted.score_samples(nodes))
+            np.testing.assert_allclose(channel.ravel(), theirs, rtol=error, atol=error)
+
+
+def test_kernel_density_with_gradients_empty_clouds_and_autocast():
+    layer = KernelDensity(bounds=(0, 1), bandwidths=[0.02, 0.3], resolution=3)
+    x = torch.tensor(cloud(0, 9, 2), requires_grad=True)
+    assert torch.autograd.gradcheck(lambda x: layer([x, x[:0], x[:4]]), x, fast_mode=True)
+    assert torch.autograd.gradgradcheck(lambda x: layer([x, x[:4]]), x, fast_mode=True)
+    assert torch.equal(layer([x[:0]]), torch.zeros(1, 2, 3, 3))
+    assert layer(torch.empty(0, 5, 2)).shape == (0, 2, 3, 3)
+    assert layer(x.half()).dtype == torch.float16
+    plain = layer(x.float())
+    with torch.autocast("cpu"):
+        assert torch.equal(layer(x.float()), plain)
+    with pytest.raises(ValueError, match="Sample 1 holds nan"):
+        layer([x, x * np.nan])
+    with pytest.raises(ValueError, match="bandwidths must be positive"):
+        KernelDensity(bounds=(0, 1), bandwidths=[1, 0])
+    with pytest.raises(MemoryError, match="GB"):
+        layer(torch.rand(5, 30))
 
 
 def test_subsamples_are_seeded_distinct_rows():
@@ -135,6 +190,7 @@ def ragged(clouds):
 
 TRANSFORMS = [
     DistanceToMeasure(bounds=(0, 1), neighbours=2, resolution=3),
+    KernelDensity(bounds=(0, 1), bandwidths=0.2, resolution=3),
     lambda x: subsample(x, count=2, size=4, seed=0).points,
     lambda x: farthest_points(x, size=4, seed=0).points,
 ]
@@ -223,6 +279,7 @@ def test_advice_can_be_followed(call, message, repairs):
         lambda x: RipsPersistence(metric="cosine")(farthest_points(x, size=6, seed=0)).bars,
         lambda x: RipsPersistence(precomputed=True)((x[:, None] - x[:, :, None]).abs().sum(3)).bars,
         DistanceToMeasure(bounds=(0, 1), neighbours=2, resolution=3),
+        KernelDensity(bounds=(0, 1), bandwidths=0.2, resolution=3),
     ],
 )
 def test_a_device_without_float64_gets_the_same_gradients(call):

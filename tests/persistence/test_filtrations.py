@@ -84,6 +84,8 @@ def test_a_delayed_sine_is_a_circle():
         (lambda: HeightFiltration()(torch.rand(4)), "height, width"),
         (lambda: RadialFiltration(centres=(1, 2)), "list of finite"),
         (lambda: DistanceToMeasure(bounds=(1, 0)), "low < high"),
+        (lambda: DistanceToMeasure(bounds=(0, 1e200)), "finite"),
+        (lambda: HeightFiltration()(torch.ones(1, 140_000).half()), "too large for torch.float16"),
         (lambda: DistanceToMeasure(bounds=[(0, 1)] * 3)(torch.rand(20, 2)), "2 coordinates"),
         (lambda: HeatKernelSignature(times=[-1]), "at least 0"),
         (lambda: DelayEmbedding(delay=9)([torch.rand(20), torch.rand(9)]), "Sample 1"),

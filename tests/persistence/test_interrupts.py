@@ -20,6 +20,11 @@ def on_the_moment_curve(points):
     return torch.rand(1, points, 1, dtype=torch.float64) ** torch.arange(1, 4)
 
 
+def to_the_whole_cloud(points):
+    layer = DistanceToMeasure(bounds=(0, 1), neighbours=points, resolution=min(points, 999))
+    return layer(torch.rand(points, 2))
+
+
 def bars(count):
     return [torch.rand(count, 2).sort().values]
 
@@ -31,7 +36,7 @@ def bars(count):
         (lambda n: AlphaPersistence()(on_the_moment_curve(n)), 10_000),
         (lambda n: RipsPersistence(max_degree=0)(torch.rand(1, n, 2)), 500_000),
         (lambda n: farthest_points(torch.rand(n, 2), size=n), 500_000),
-        (lambda n: DistanceToMeasure(bounds=(0, 1), neighbours=n)(torch.rand(n, 2)), 20_000),
+        (to_the_whole_cloud, 50_000),
         (lambda n: wasserstein_distance(bars(n), bars(n)), 200_000),
     ],
     ids=["alpha", "rips", "farthest points", "distance to measure", "wasserstein"],

@@ -43,7 +43,9 @@ class Clouds:
         self.device = self.batch.values.device
         self.lengths, dimensions = self.batch.shapes.T
         declared = clouds.shape[-1] if getattr(clouds, "ndim", None) == 3 else 1
-        self.dimension = int(dimensions[self.lengths > 0].max(initial=max(declared, 1)))
+        # Empty clouds have a say only if all are empty.
+        deciding = dimensions[self.lengths > 0] if self.lengths.any() else dimensions
+        self.dimension = int(deciding.max(initial=max(declared, 1)))
         if (odd := (self.lengths > 0) & (dimensions != self.dimension)).any():
             raise ValueError(
                 f"Sample {odd.argmax()} has points of dimension {dimensions[odd.argmax()]}, where "

@@ -4,6 +4,7 @@ from persunravel.persistence.filtrations._delay import DelayEmbedding
 from persunravel.persistence.filtrations._density import DistanceToMeasure
 from persunravel.persistence.filtrations._heat_kernel import HeatKernelSignature
 from persunravel.persistence.filtrations._images import HeightFiltration, RadialFiltration
+from persunravel.persistence.filtrations._kernel_density import KernelDensity
 from persunravel.persistence.filtrations._subsample import (
     FarthestPoints,
     Subsample,
@@ -17,6 +18,7 @@ __all__ = [
     "FarthestPoints",
     "HeatKernelSignature",
     "HeightFiltration",
+    "KernelDensity",
     "RadialFiltration",
     "Subsample",
     "farthest_points",

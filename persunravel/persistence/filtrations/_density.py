@@ -9,28 +9,35 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from persunravel._engines.arrays import Indices, Offsets
-from persunravel._engines.nearest import Floats, add_gradients, find_nearest, write_means
+from persunravel._engines.arrays import Floats, Indices, Offsets, Values
+from persunravel._engines.nearest.search import (
+    BYTES_PER_POINT,
+    Grid,
+    add_gradients,
+    grid_of,
+    write_means,
+)
 from persunravel._engines.packed import Packed
-from persunravel._runtime.arrays import as_tensor
 from persunravel._runtime.batches import Cost, map_chunks
 from persunravel._runtime.checks import check_count
-from persunravel._runtime.memory import check_memory
-from persunravel._runtime.module import Step
+from persunravel._runtime.memory import check_fits, check_memory
 from persunravel._runtime.stopping import call_stoppable
 from persunravel.functional import sqrt
-from persunravel.persistence._inputs.clouds import Clouds, is_one_cloud
+from persunravel.persistence._inputs.clouds import Clouds
+from persunravel.persistence.filtrations._grid import OnGrid
+
+#: About what a node takes for each of its neighbours.
+_SECONDS_A_STEP = 2e-9
 
 
-class DistanceToMeasure(Step):
+class DistanceToMeasure(OnGrid):
     """The root mean square distance from each node of a grid to its k nearest points.
 
     Sublevel sets follow the dense parts of a cloud, and pass over outliers. The nodes are the
     centres of the cells that divide `bounds`, and axis i of the output runs along coordinate i.
     One (points, dimension) cloud becomes (len(neighbours), resolution, …, resolution), which
     `CubicalPersistence` takes as channels. A tensor or a list of clouds gets a sample axis first.
-    Gradients reach the points. The cost is about O(points) a cloud, and O(k²) vector steps for 16
-    nodes, with the greatest k.
+    Gradients reach the points. The cost is about O(points) a cloud, and O(k) a node and channel.
 
     Args:
         bounds: The grid's (low, high), for all coordinates or in a list with one for each.
@@ -52,112 +59,110 @@ class DistanceToMeasure(Step):
         resolution: int = 48,
         progress: bool = True,
     ) -> None:
-        super().__init__()
-        box = np.array(bounds, np.float64, ndmin=2)
-        if box.shape[1:] != (2,) or not (np.isfinite(box).all() and (np.diff(box) > 0).all()):
-            raise ValueError(
-                f"bounds must be a finite (low, high) with low < high, or a list with one for each "
-                f"coordinate, but got {bounds!r}."
-            )
-        self.bounds = box.tolist()
+        super().__init__(bounds, resolution, progress)
         self.neighbours = [check_count("neighbours", k) for k in np.ravel(neighbours)]
         check_count("The number of neighbours", len(self.neighbours))
-        self.resolution = check_count("resolution", resolution)
-        self.progress = progress
 
-    def forward(self, clouds: object) -> Tensor:
-        if is_one_cloud(clouds):
-            return self.forward(as_tensor(clouds)[None])[0]
-        given = Clouds(clouds)
-        most = max(self.neighbours)
-        given.require("neighbours", most)
+    def _values(self, given: Clouds) -> Tensor:
+        given.require("neighbours", max(self.neighbours))
         data = given.on_host()
         count = len(given.lengths)
         space = [self.resolution] * given.dimension
         shape = (count, len(self.neighbours), *space)
-        tracked = data.requires_grad and torch.is_grad_enabled()
         check_memory("The grids", shape, torch.float64, data.device)
-        kept = (count if tracked else 1, *space, most + 2 * given.dimension)
-        check_memory("The nodes and their neighbours", kept, torch.int32, data.device)
+        tracked = data.requires_grad and torch.is_grad_enabled()
+        if tracked:
+            kept = (count, *space, sum(self.neighbours) + 2 * given.dimension)
+            check_memory("The nodes and their neighbours", kept, torch.int32, data.device)
         if count == 0:
             return data.new_empty(shape, device=given.device)
 
-        axes = self._axes(given.dimension)
-        nodes = np.stack(np.meshgrid(*axes, indexing="ij"), -1).reshape(-1, len(axes))
-        grid = _Grid(axes, nodes, np.array(self.neighbours))
+        grid = grid_of(self._axes(given.dimension))
         points = data.double()
         packed = given.packed(points.contiguous())
-        cost = Cost(3e-8 * (most * len(nodes) + 10 * given.lengths), 4 * most * len(nodes))
+        dtype = np.float64 if data.dtype == torch.float64 else np.float32
+        work = partial(_search, grid, self.neighbours, tracked, dtype)
         label = type(self).__name__ if self.progress else None
-        parts = map_chunks(partial(_search, grid, tracked), packed, cost, label)
-        means = torch.from_numpy(np.concatenate([part for part, _ in parts]))
+        parts = map_chunks(work, packed, self._cost(given), label)
+        distances = torch.from_numpy(np.concatenate([part for part, _ in parts]))
         if tracked:
             nearest = [rows for _, part in parts for rows in part]
-            means = _WithGradient.apply(points, means, grid, packed.starts, nearest)
-        return sqrt(means).reshape(shape).to(data.dtype).to(given.device)
+            found = _Found(grid.axes, self.neighbours, packed.starts, nearest)
+            distances = _WithGradient.apply(points, distances, found)
+        return distances.reshape(shape).to(given.device, data.dtype)
 
-    def _axes(self, dimension: int) -> Floats:
-        """The (dimension, resolution) coordinates of the nodes."""
-        if len(self.bounds) not in (1, dimension):
-            raise ValueError(
-                f"The points have {dimension} coordinates, but bounds lists {len(self.bounds)}."
-            )
-        low, high = np.broadcast_to(self.bounds, (dimension, 2)).T[..., None]
-        return np.asarray(low + (high - low) * (np.arange(self.resolution) + 0.5) / self.resolution)
+    def _cost(self, given: Clouds) -> Cost:
+        nodes = self.resolution**given.dimension
+        steps = nodes * (sum(self.neighbours) + 50) + 50 * given.lengths
+        memory = check_fits(
+            BYTES_PER_POINT * given.lengths + 16 * len(self.neighbours) * nodes,
+            lambda i: f"a search among {given.lengths[i]:,} points from {nodes:,} nodes",
+            "Subsample the cloud, or lower the resolution.",
+        )
+        return Cost(_SECONDS_A_STEP * steps, memory)
 
 
-class _Grid(NamedTuple):
-    """The coordinates along each axis, those of each node, and the k of each channel."""
+def _search(
+    grid: Grid, neighbours: list[int], keep_rows: bool, dtype: type, clouds: Packed
+) -> tuple[Values, list[Indices]]:
+    """The distances (clouds, channels, nodes), and each cloud's nearest rows if they are kept."""
+    order = _greatest_first(neighbours)
+    descending = np.take(neighbours, order)
+    nodes = grid.axes.shape[1] ** len(grid.axes)
+    means = np.empty((len(neighbours), nodes))
+    distances: Values = np.empty((len(clouds), *means.shape), dtype)
+    kept = []
+    for cloud, channels in zip(clouds.split(), distances, strict=True):
+        nearest = np.empty((nodes if keep_rows else 0, sum(neighbours)), np.int32)
+        call_stoppable(write_means, cloud, grid, descending, means, nearest)
+        channels[order] = np.sqrt(means, out=means)
+        kept.append(nearest)
+    return distances, kept
+
+
+def _greatest_first(neighbours: list[int]) -> list[int]:
+    """The channels in the order in which the kernels take them."""
+    return sorted(range(len(neighbours)), key=lambda channel: -neighbours[channel])
+
+
+class _Found(NamedTuple):
+    """What the gradient needs to know of a search."""
 
     axes: Floats
-    nodes: Floats
-    neighbours: Offsets
-
-
-def _search(grid: _Grid, keep_rows: bool, clouds: Packed) -> tuple[Floats, list[Indices]]:
-    """The mean squared distances (clouds, channels, nodes), and each cloud's nearest rows."""
-    means = np.empty((len(clouds), len(grid.neighbours), len(grid.nodes)))
-    kept = []
-    for cloud, channels in zip(clouds.split(), means, strict=True):
-        nearest = np.empty((len(grid.nodes), grid.neighbours.max()), np.int32)
-        call_stoppable(find_nearest, cloud, grid.axes, nearest)
-        write_means(cloud, grid.nodes, nearest, grid.neighbours, channels)
-        if keep_rows:
-            kept.append(nearest)
-    return means, kept
+    neighbours: list[int]
+    starts: Offsets
+    nearest: list[Indices]
 
 
 class _WithGradient(torch.autograd.Function):
-    """A kernel gives the gradient of the means, and the formula gives derivatives of higher order."""
+    """A kernel gives the gradient, and the formula gives derivatives of higher order."""
 
     @staticmethod
-    def forward(
-        context: Any,
-        points: Tensor,
-        means: Tensor,
-        grid: _Grid,
-        starts: Offsets,
-        nearest: list[Indices],
-    ) -> Tensor:
-        context.save_for_backward(points)
-        context.search = (grid, starts, nearest)
-        return means.detach()
+    def forward(context: Any, points: Tensor, distances: Tensor, found: _Found) -> Tensor:
+        context.save_for_backward(points, distances)
+        context.found = found
+        return distances.clone()
 
     @staticmethod
-    def backward(context: Any, slopes: Tensor) -> tuple[Tensor, None, None, None, None]:
-        [points] = context.saved_tensors
-        grid, starts, nearest = context.search
+    def backward(context: Any, slopes: Tensor) -> tuple[Tensor, None, None]:
+        points, distances = context.saved_tensors
+        axes, neighbours, starts, nearest = context.found
+        nodes = np.stack(np.meshgrid(*axes, indexing="ij"), -1).reshape(-1, len(axes))
+        order = _greatest_first(neighbours)
+        descending = np.take(neighbours, order)
+        slopes = slopes[:, order].double()
         if torch.is_grad_enabled():
             rows = torch.from_numpy(np.stack(nearest) + starts[:-1, None, None])
-            squares = (points[rows] - torch.from_numpy(grid.nodes)[:, None]).square().sum(-1)
-            means = torch.stack([squares[..., :k].mean(-1) for k in grid.neighbours], 1)
-            [gradients] = torch.autograd.grad(means, points, slopes, create_graph=True)
-        else:
-            gradients = torch.zeros(points.shape, dtype=torch.float64)
-            clouds = Packed(points.detach().contiguous().numpy(), starts).split()
-            targets = Packed(gradients.numpy(), starts).split()
-            for i, channels in enumerate(slopes.contiguous().numpy()):
-                add_gradients(
-                    clouds[i], grid.nodes, nearest[i], grid.neighbours, channels, targets[i]
-                )
-        return gradients, None, None, None, None
+            squares = (points[rows] - torch.from_numpy(nodes)[:, None]).square().sum(-1)
+            means = torch.stack([run.mean(-1) for run in squares.split(descending.tolist(), -1)], 1)
+            [gradients] = torch.autograd.grad(sqrt(means), points, slopes, create_graph=True)
+            return gradients, None, None
+
+        distances = distances[:, order]
+        of_means = torch.where(distances > 0, slopes / (2 * distances), 0)
+        gradients = torch.zeros(points.shape, dtype=torch.float64)
+        clouds = Packed(points.detach().contiguous().numpy(), starts).split()
+        targets = Packed(gradients.numpy(), starts).split()
+        for i, channels in enumerate(of_means.contiguous().numpy()):
+            add_gradients(clouds[i], nodes, nearest[i], descending, channels, targets[i])
+        return gradients, None, None

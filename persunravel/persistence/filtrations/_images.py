@@ -50,7 +50,14 @@ class _Sweep(Step):
         _check_axes("images", images)
         images = self._channels_first(images)
         rows, columns = (torch.arange(n, dtype=torch.float64) for n in images.shape[-2:])
-        values = to_device(self._values(rows[:, None], columns), images.device, float_type(images))
+        dtype = float_type(images)
+        values = self._values(rows[:, None], columns).to(dtype)
+        if not values.isfinite().all():
+            raise ValueError(
+                f"The pixels' heights or distances are too large for {dtype}. Pass images of a "
+                "wider type."
+            )
+        values = to_device(values, images.device)
         shape = (*images.shape[:-2], *values.shape)
         check_memory("The filtered images", shape, values.dtype, values.device)
 
@@ -60,9 +67,12 @@ class _Sweep(Step):
             threshold = _byte_thresholds(images) if of_bytes and images.numel() else 0.5
         # +∞ stays a mask, and a NaN stays for the persistence layer to report.
         ordinary = images < math.inf
-        outside = torch.where(ordinary, self.background, images.to(values.dtype))
         foreground = (images > threshold) & ordinary
-        return torch.where(foreground, values, outside, out=_reusable(shape, values))
+        outside = torch.where(ordinary, self.background, images.to(dtype)).masked_fill(
+            foreground, 0
+        )
+        # On the whole output, a product and a sum are several times faster than `where`.
+        return torch.addcmul(outside, foreground.to(dtype), values, out=_reusable(shape, values))
 
     def _channels_first(self, images: Tensor) -> Tensor:
         if self.channel_axis is not None:
