@@ -21,6 +21,9 @@ from persunravel.stats._samples import read_group
 
 _METRICS = ("hilbert", "wasserstein", "bottleneck")
 
+#: About so many bars are matched in one call. They stay in cache, and repay the call's fixed cost.
+_BLOCK = 2**15
+
 
 @default_modes()
 def pairwise_distances(
@@ -75,33 +78,36 @@ def pairwise_distances(
         both, of_rows, of_columns = Kernel("linear").products(x, y)
         matrix = (of_rows + of_columns - 2 * both).clamp_(min=0).sqrt_()
     else:
-        distance = functools.partial(functional.wasserstein_distance, p=p)
-        if metric == "bottleneck":
-            distance = functools.partial(functional.bottleneck_distance)
+        distance: Callable[..., Tensor] = functional.bottleneck_distance
+        if metric == "wasserstein":
+            distance = functools.partial(functional.wasserstein_distance, p=p)
         with progress_bar("Distances" if progress else None):
-            matrix = _by_rows(functools.partial(distance, ground=ground, progress=False), x, y)
+            matrix = _by_pairs(functools.partial(distance, ground=ground, progress=False), x, y)
         _warn_if_infinite(matrix)
     if y is None:
         matrix = matrix.triu_(1) + matrix.T
     return matrix.numpy()
 
 
-def _by_rows(
+def _by_pairs(
     distance: Callable[[Diagrams, Diagrams], Tensor], x: Diagrams, y: Diagrams | None
 ) -> Tensor:
-    """A row at a time, whose pairs the threads share. Without y, only the upper triangle."""
-    if y is not None:
-        tick = ticker(len(x))
-        matrix = torch.empty(len(x), len(y), dtype=torch.float64)
-        for row in range(len(x)):
-            matrix[row] = distance(x[row], y)
-            tick(1)
-        return matrix
-    tick = ticker(math.comb(len(x), 2))
-    matrix = torch.zeros(len(x), len(x), dtype=torch.float64)
-    for row in range(len(x) - 1):
-        matrix[row, row + 1 :] = distance(x[row], x[row + 1 :])
-        tick(len(x) - row - 1)
+    """A block of pairs at a time, which the threads share. Without y, only the upper triangle."""
+    if y is None:
+        y = x
+        entries = torch.ones(len(x), len(x), dtype=torch.bool).triu_(1).flatten().nonzero()[:, 0]
+    else:
+        entries = torch.arange(len(x) * len(y))
+    bars_of_pair = x.bar_count / len(x) + y.bar_count / len(y)
+    pairs = max(16 * torch.get_num_threads(), int(_BLOCK / (1 + bars_of_pair)))
+    matrix = torch.zeros(len(x), len(y), dtype=torch.float64)
+    tick = ticker(len(entries))
+    for start in range(0, len(entries), pairs):
+        block = entries[start : start + pairs]
+        rows = block // len(y)
+        columns = block % len(y)
+        matrix[rows, columns] = distance(x[rows], y[columns])
+        tick(len(block))
     return matrix
 
 

@@ -22,6 +22,9 @@ from persunravel.stats._samples import read_group
 #: The statistics of this many splits come from one matrix product.
 _BLOCK = 512
 
+#: The triangle of the Gram matrix is multiplied in panels of this many columns.
+_PANEL = 256
+
 
 class TwoSampleResult(NamedTuple):
     """What `two_sample_test` returns.
@@ -86,14 +89,14 @@ def two_sample_test(
         kernel=kernel, features=features, pixel_columns=pixel_columns, rescale=rescale, whiten=0
     )
     known = model._fit_kernel(pooled, torch.arange(samples))
-    gram = model.kernel_.gram(known).clone().fill_diagonal_(0)
+    pairs = _Pairs(model.kernel_.gram(known))
 
     given = torch.arange(len(x))[None]
-    statistic = float(_squared_mmd(gram, given))
+    statistic = float(pairs.squared_mmd(given))
     # Splits that tie with the given one must count, whatever their rounding.
-    least = statistic - 1e-10 * float(gram.abs().max())
+    least = statistic - 1e-10 * float(pairs.values.abs().max())
     others = _other_splits(samples, len(x), permutations, np.random.default_rng(seed))
-    reached = torch.cat([_squared_mmd(gram, rows) >= least for rows in others])
+    reached = torch.cat([pairs.squared_mmd(rows) >= least for rows in others])
     return TwoSampleResult(statistic, (1 + int(reached.sum())) / (1 + len(reached)))
 
 
@@ -110,17 +113,29 @@ def _other_splits(
         yield torch.from_numpy(random.permuted(ordered, axis=1)[:, :size])
 
 
-def _squared_mmd(gram: Tensor, rows: Tensor) -> Tensor:
-    """The statistic of each split, from a matrix whose diagonal has been set to 0."""
-    first = rows.shape[1]
-    second = len(gram) - first
-    members = gram.new_zeros(len(rows), len(gram)).scatter_(1, rows, 1)
-    to_first = members @ gram
-    within_first = (to_first * members).sum(1)
-    between = to_first.sum(1) - within_first
-    within_second = gram.sum() - within_first - 2 * between
-    return (
-        within_first / (first * (first - 1))
-        + within_second / (second * (second - 1))
-        - 2 * between / (first * second)
-    )
+class _Pairs:
+    """The kernel's value for each pair of different samples, once, in the upper triangle."""
+
+    def __init__(self, gram: Tensor) -> None:
+        self.values = gram.triu(1)
+        self.by_sample = self.values.sum(0) + self.values.sum(1)
+
+    def squared_mmd(self, rows: Tensor) -> Tensor:
+        """The statistic of each split, from the (splits, size) rows of its first group."""
+        samples = len(self.values)
+        members = self.values.new_zeros(len(rows), samples).scatter_(1, rows, 1)
+        within_first = members.new_zeros(len(rows))
+        for start in range(0, samples, _PANEL):  # Skipping the zeros halves the work.
+            stop = start + _PANEL
+            sums = members[:, :stop] @ self.values[:stop, start:stop]
+            within_first += torch.linalg.vecdot(sums, members[:, start:stop])
+        between = members @ self.by_sample - 2 * within_first
+        within_second = self.by_sample.sum() / 2 - within_first - between
+
+        first = rows.shape[1]
+        second = samples - first
+        return (
+            within_first / math.comb(first, 2)
+            + within_second / math.comb(second, 2)
+            - 2 * between / (first * second)
+        )

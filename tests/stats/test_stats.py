@@ -9,7 +9,7 @@ from sklearn.neighbors import LocalOutlierFactor
 
 from persunravel import Diagrams, functional
 from persunravel.nn import HilbertGram, Rescale
-from persunravel.stats import pairwise_distances, two_sample_test
+from persunravel.stats import _distances, _two_sample, pairwise_distances, two_sample_test
 from tests.estimators.test_defaults import drowned_loop
 from tests.labelled import rings
 
@@ -30,6 +30,16 @@ def test_distances_serve_clustering_and_novelty_detection(metric):
     np.testing.assert_allclose(new[:2], matrix[:2], atol=1e-6)
     detector = LocalOutlierFactor(5, metric="precomputed", novelty=True).fit(matrix)
     assert detector.score_samples(new).argmin() == 2
+
+
+def test_blocks_of_pairs_fill_the_whole_matrix(monkeypatch):
+    monkeypatch.setattr(_distances, "_BLOCK", 1)
+    deaths = np.arange(40.0) + 100
+    x = Diagrams.from_arrays([[[(0, death)]] for death in deaths])
+    expected = abs(deaths[:, None] - deaths)
+    np.testing.assert_allclose(pairwise_distances(x, metric="bottleneck"), expected)
+    np.testing.assert_allclose(pairwise_distances(x, x[:7], metric="bottleneck"), expected[:, :7])
+    assert pairwise_distances(x[0], metric="bottleneck").tolist() == [[0]]
 
 
 def test_each_entry_is_the_distance_of_its_pair():
@@ -74,7 +84,8 @@ def test_one_loop_among_many_bars_is_found(settings):
     assert two_sample_test(x[without], x[with_loop], **settings).pvalue < 0.05
 
 
-def test_few_diagrams_get_the_exact_p_value_of_the_unbiased_statistic():
+def test_few_diagrams_get_the_exact_p_value_of_the_unbiased_statistic(monkeypatch):
+    monkeypatch.setattr(_two_sample, "_PANEL", 3)
     x = rings(7, spread=0.3)[0]
     gram = HilbertGram()(x).numpy()
 
