@@ -12,14 +12,16 @@ class DiagramDataModule(Splits, pl.LightningDataModule):
     DDP each sample goes to exactly one process.
 
     Args:
-        train: (data, class indices), like `val` and `test`. Without `persistence` the data are
+        train: (data, class indices). Without `persistence` the data are
             served as they are: diagrams, bitmaps or other arrays, a list of clouds, or a `GraphBatch`.
+        val: The validation split, in the same form.
+        test: The test split, in the same form.
         persistence: A module from a split's raw data to `Diagrams`. If its `forward` has an argument
             `edge_index`, a batch of graphs fills its arguments by name.
         rescale: Applied to all splits. After `persistence` the default is fitted on the training set.
         cache: A folder for the output of `persistence`, keyed by the data, by the code, settings
-            and parameters of its layers, and by the libraries that compute it. Global variables and
-            functions that a layer of your own refers to are not in the key.
+            and parameters of its layers, and by the libraries that compute it. Files that a layer
+            of your own reads, and code that it calls in other modules, are not in the key.
         batch_size: A process's samples are cut into even minibatches of at most about this size.
 
     Attributes:

@@ -1,10 +1,13 @@
 """The key of the cache: a digest of all that the output of a module depends on."""
 
+import dis
 import functools
 import hashlib
 import importlib.metadata
 import inspect
+import numbers
 import types
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +21,8 @@ _LIBRARIES = ("gudhi", "numba", "numpy", "scipy", "torch")
 
 #: Packages whose code the key covers as a whole, and not class by class.
 _COVERED = {"persunravel", *_LIBRARIES}
+
+_DATA = (type(None), numbers.Number, str, bytes, range, np.ndarray, Tensor, torch.nn.Module)
 
 #: Attributes of a layer that cannot change its diagrams, and those in which torch keeps its books.
 _IGNORED = {"progress", *vars(torch.nn.Module())} - {
@@ -102,20 +107,61 @@ def _describe_tensor(tensor: Tensor) -> tuple[object, ...]:
 def _describe_module(module: torch.nn.Module) -> tuple[object, ...]:
     state = {name: value for name, value in vars(module).items() if name not in _IGNORED}
     hooks = [*module._forward_pre_hooks.values(), *module._forward_hooks.values()]
-    methods = [
-        method
-        for base in type(module).__mro__
-        if not _is_covered(base)
-        for method in vars(base).values()
-        if isinstance(method, types.FunctionType | staticmethod)
-    ]
+    classes = [_members(vars(base)) for base in type(module).__mro__ if not _is_covered(base)]
     # The order of the children matters, and joblib sorts a dictionary.
     order = [name for name, _ in module.named_modules(remove_duplicate=False)]
-    return type(module), state, order, hooks, [inspect.unwrap(method) for method in methods]
+    return type(module), state, order, hooks, classes
 
 
 def _describe_function(function: types.FunctionType) -> tuple[object, ...]:
     if _is_covered(function):
         return (_name(function),)
     captured = [cell.cell_contents for cell in function.__closure__ or ()]
-    return function.__code__, function.__defaults__, function.__kwdefaults__, captured
+    defaults = function.__defaults__, function.__kwdefaults__
+    return function.__code__, defaults, captured, _globals_read(function)
+
+
+def _members(namespace: Mapping[str, Any]) -> dict[str, Any]:
+    """The methods, properties and constants that a class defines."""
+    members = {}
+    for name, member in namespace.items():
+        if isinstance(member, property):
+            members[name] = member.fget
+        elif isinstance(member, types.FunctionType | staticmethod | classmethod):
+            members[name] = inspect.unwrap(member)  # type: ignore[arg-type]
+        elif _is_data(member) and not name.startswith("__"):
+            members[name] = member
+    return members
+
+
+def _globals_read(function: types.FunctionType) -> dict[str, Any]:
+    """The constants and layers that a function reads, and the functions of its own module.
+
+    Following calls into other modules would lead through whole libraries.
+    """
+    read = {}
+    for name in _global_names(function.__code__):
+        value = function.__globals__.get(name)
+        if isinstance(value, types.FunctionType):
+            if value.__module__ == function.__module__:
+                read[name] = inspect.unwrap(value)
+        elif _is_data(value):
+            read[name] = value
+    return read
+
+
+def _global_names(code: types.CodeType) -> Iterator[str]:
+    """Those that some code loads, with its comprehensions and inner functions."""
+    yield from (step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL")
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _global_names(constant)
+
+
+def _is_data(value: object) -> bool:
+    """Whether it is made of numbers, text, arrays and layers alone, unlike a logger or a lock."""
+    if isinstance(value, dict):
+        return _is_data(list(value.items()))
+    if isinstance(value, list | tuple | set | frozenset):
+        return all(map(_is_data, value))
+    return isinstance(value, _DATA)

@@ -107,11 +107,14 @@ def test_bad_settings_are_named(tmp_path):
         prepared(persistence=GraphPersistence())
 
 
-def own_layer(body, name="Own"):
+def own_layer(body, member="", outside=""):
     """A class as a notebook defines it, again and again under one name."""
-    names = {"torch": torch}
-    exec(f"class {name}(torch.nn.Module):\n def forward(self, x): return {body}", names)
-    return names[name]()
+    names = {"torch": torch, "__name__": "notebook"}
+    source = (
+        f"{outside}\nclass Own(torch.nn.Module):\n {member}\n def forward(self, x): return {body}"
+    )
+    exec(source, names)
+    return names["Own"]()
 
 
 def holding(value):
@@ -129,6 +132,10 @@ def hooked(factor):
 CHANGES = {
     "code": lambda i: (own_layer(["x + 1", "x - 1"][i]), None),
     "constant": lambda i: (own_layer(f"x + {i}"), None),
+    "class constant": lambda i: (own_layer("x + self.k", member=f"k = {i}"), None),
+    "property": lambda i: (own_layer("x + self.k", member=f"k = property(lambda _: {i})"), None),
+    "global": lambda i: (own_layer("[x + K[j] for j in (0, 1)]", outside=f"K = [2, {i}]"), None),
+    "helper": lambda i: (own_layer("f(x)", outside=f"K = {i}\ndef f(x): return f(x + K)"), None),
     "function": lambda i: (holding(lambda x: x * i), None),
     "hook": lambda i: (hooked(i), None),
     "mode": lambda i: (torch.nn.Dropout().train(bool(i)), None),
