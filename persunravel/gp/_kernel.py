@@ -42,15 +42,15 @@ class DiagramKernel(gpytorch.kernels.Kernel):  # type: ignore[misc]
             raise ValueError("The sigmoid kernel is no covariance. Use another kind, such as rbf.")
         self.has_lengthscale = kernel.kind in ("rbf", "laplace")
         super().__init__(**options)
-        self.table, self.kernel = table, kernel
+        self.table = table
+        self.kernel = kernel
         if self.has_lengthscale:
             self.lengthscale = 1.0
 
     def rows(self) -> Tensor:
         """The inputs that stand for the whole table, (samples, 1)."""
-        return torch.arange(len(self.table), dtype=self.table.dtype, device=self.table.device)[
-            :, None
-        ]
+        table = self.table
+        return torch.arange(len(table), dtype=table.dtype, device=table.device)[:, None]
 
     def add(self, points: Points) -> Tensor:
         """Append points to the table, to predict at them, and return their inputs."""
@@ -70,11 +70,14 @@ class DiagramKernel(gpytorch.kernels.Kernel):  # type: ignore[misc]
             )
             products = [part.view(*first.shape, 1) for part in pairs]
         else:
-            (left, i), (right, j) = (rows.unique(return_inverse=True) for rows in (first, second))
+            # Inputs with batch axes repeat their rows, so each distinct one is computed once.
+            left, rows = first.unique(return_inverse=True)
+            right, columns = second.unique(return_inverse=True)
             others = None if torch.equal(left, right) else table[right]
             both, of_left, of_right = self.kernel.products(table[left], others)
-            i, j = i[..., :, None], j[..., None, :]
-            products = [both[i, j], of_left[i, 0], of_right[j]]
+            rows = rows[..., :, None]
+            columns = columns[..., None, :]
+            products = [both[rows, columns], of_left[rows, 0], of_right[columns]]
         if self.has_lengthscale:
             products = [part / self.lengthscale**2 for part in products]
         values = self.kernel.of_products(*products).to(x1.dtype)

@@ -15,6 +15,10 @@ from persunravel.gp._kernel import DiagramKernel
 
 _BATCH = 1024
 
+#: The first learning rates of the posterior, and of the kernel's scales.
+_NATURAL_RATE = 0.5
+_ADAM_RATE = 0.1
+
 
 class ProbitGP(gpytorch.models.ApproximateGP):  # type: ignore[misc]
     """Latent functions f, one for each output, with P(target = 1) = Φ(f), under one scaled kernel.
@@ -72,16 +76,14 @@ class ProbitGP(gpytorch.models.ApproximateGP):  # type: ignore[misc]
         The posterior takes natural-gradient steps, and the kernel's scales take Adam's.
         """
         weights = torch.ones_like(rows[:, 0]) if weights is None else weights
-        natural = gpytorch.optim.NGD(self.variational_parameters(), num_data=1, lr=0.5)
-        adam = torch.optim.Adam(self.hyperparameters(), lr=0.1, betas=(0.5, 0.9))
+        natural = gpytorch.optim.NGD(self.variational_parameters(), num_data=1, lr=_NATURAL_RATE)
+        adam = torch.optim.Adam(self.hyperparameters(), lr=_ADAM_RATE, betas=(0.5, 0.9))
         generator = torch.Generator().manual_seed(0)
         self.train()
         for step in range(steps):
             remaining = min(1, 2 * (1 - step / steps))  # Ever shorter steps average the batches.
-            natural.param_groups[0]["lr"], adam.param_groups[0]["lr"] = (
-                0.5 * remaining,
-                0.1 * remaining,
-            )
+            natural.param_groups[0]["lr"] = _NATURAL_RATE * remaining
+            adam.param_groups[0]["lr"] = _ADAM_RATE * remaining
             batch = torch.randperm(len(rows), generator=generator)[:_BATCH]
             fits = self.likelihood.expected_log_prob(targets[batch].T, self(rows[batch]))
             evidence = (fits * weights[batch]).sum() * (len(rows) / len(batch))
@@ -104,5 +106,6 @@ class ProbitGP(gpytorch.models.ApproximateGP):  # type: ignore[misc]
         score = latent.mean.T / (1 + latent.variance.T).sqrt()
         slope = (1 + 2 * latent.variance.T).rsqrt()
         owen = torch.from_numpy(owens_t(score.numpy(force=True), slope.numpy(force=True))).to(score)
-        mean, rest = (torch.erfc(side / math.sqrt(2)) / 2 for side in (-score, score))
+        mean = torch.erfc(-score / math.sqrt(2)) / 2
+        rest = torch.erfc(score / math.sqrt(2)) / 2  # 1 − mean would lose the far tail.
         return mean, (mean * rest - 2 * owen).clamp(min=0).sqrt()
