@@ -29,7 +29,8 @@ def contrast(model: Any, x: Any, *, reference: Any = None, progress: bool = True
     Args:
         model: A fitted classifier, regressor or pipeline, or a torch module or function from
             `Diagrams` to (samples, [outputs]). What is explained is an estimator's
-            `decision_function`, or else its `predict_proba`, or else its `predict`.
+            `decision_function`, or else its `predict_proba`, or else its `predict`. A torch
+            module is explained in evaluation mode.
         x: Diagrams, which need generators for `Shares.on_data`, or a pipeline's raw data.
         reference: The group to compare with, in the same form. By default it is the training
             samples that an estimator has kept, and for any other model all of x.
@@ -44,6 +45,11 @@ def contrast(model: Any, x: Any, *, reference: Any = None, progress: bool = True
         (tensor([1., 0.]), tensor(4.), tensor([5.]))
     """
     parts = Model.of(model)
+    with parts.evaluating(), progress_bar("Contrast" if progress else None):
+        return _contrast(parts, x, reference)
+
+
+def _contrast(parts: Model, x: Any, reference: Any) -> Shares:
     samples = parts.diagrams(x)
     others, kind = _reference(parts, samples, reference)
     module = parts.module()
@@ -53,8 +59,7 @@ def contrast(model: Any, x: Any, *, reference: Any = None, progress: bool = True
         shares = against(ours, theirs, _in_words(len(others), kind))
         return replace(shares, outputs=parts.outputs(of_module=True))
     others = others[np.sort(np.random.default_rng(0).permutation(len(others))[:PATHS])]
-    with progress_bar("Contrast" if progress else None):
-        shares = by_swaps(parts.scores, samples, others, _in_words(len(others), kind))
+    shares = by_swaps(parts.scores, samples, others, _in_words(len(others), kind))
     return replace(shares, outputs=parts.outputs(of_module=False))
 
 

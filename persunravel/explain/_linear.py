@@ -44,7 +44,8 @@ def bar_shares(model: Any, x: Any) -> Shares:
             f"This {type(parts.head).__name__} has no weight on the strip to explain it by. "
             "explain.contrast takes any model."
         )
-    shares = linear_shares(module, parts.diagrams(x))
+    with parts.evaluating():
+        shares = linear_shares(module, parts.diagrams(x))
     if shares is None:
         raise ValueError(
             "The bars' shares do not add up to this model's values, so it is not linear. "

@@ -1,6 +1,8 @@
 """Estimators, pipelines and torch modules, as functions of diagrams."""
 
+import contextlib
 import copy
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,11 +41,27 @@ class Model:
             cut = _after_last(steps[:-1], (Persistence, Merge, FromGudhi))
             front = [step for step in steps[:cut] if step not in (None, "passthrough")]
             return Model(front, steps[-1] if cut == len(steps) - 1 else model[cut:])
-        if isinstance(model, torch.nn.Sequential):
-            layers = list(model)
-            if cut := _after_last(layers, (Persistence, Merge)):
-                return Model(layers[:cut], model[cut:])
+        layers = _in_a_row(model)
+        if cut := _after_last(layers, (Persistence, Merge)):
+            return Model(layers[:cut], torch.nn.Sequential(*layers[cut:]))
         return Model([], model)
+
+    @contextlib.contextmanager
+    def evaluating(self) -> Iterator[None]:
+        """Put the torch modules into evaluation mode, and give each its own mode back afterwards.
+
+        In training mode a dropout would make the shares random, and a batch norm would learn from
+        the made-up diagrams that an explanation tries.
+        """
+        modules = [step for step in (*self.front, self.head) if isinstance(step, torch.nn.Module)]
+        modes = {layer: layer.training for module in modules for layer in module.modules()}
+        try:
+            for module in modules:
+                module.eval()
+            yield
+        finally:
+            for layer, training in modes.items():
+                layer.training = training
 
     def diagrams(self, data: Any) -> Diagrams:
         """The diagrams that the head gets, with generators. `data` may be those already."""
@@ -114,6 +132,18 @@ def checked_scores(scores: Tensor, x: Diagrams) -> Tensor:
             f"{tuple(scores.shape)}. Pass the whole model, up to its scores."
         )
     return scores
+
+
+def _in_a_row(model: Any) -> list[Any]:
+    """The layers that a model applies one after another, as far as they can be told apart."""
+    parts = None
+    if getattr(type(model), "forward", None) is torch.nn.Sequential.forward:
+        parts = list(model)
+    elif hasattr(model, "_parts"):  # A StripNetwork. Importing its class would load Lightning.
+        parts = model._parts()
+    if parts is None:
+        return [model]
+    return [layer for part in parts for layer in _in_a_row(part)]
 
 
 def _after_last(steps: list[Any], kinds: tuple[type, ...]) -> int:

@@ -1,12 +1,13 @@
 """Which class each of a model's outputs speaks for."""
 
-import itertools
 import numbers
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from persunravel.functional._svm import class_pairs
 
 
 def class_name(label: Any) -> str:
@@ -52,7 +53,7 @@ class Outputs:
             self._index(output, count)
             first, second = 1, 0
         elif self.pairwise:
-            first, second = self._pairs()[self._index(output, count)]
+            first, second = class_pairs(len(self.classes))[self._index(output, count)]
         else:
             first, second = self._index(output, count), None
         if len(self.classes) == 2:
@@ -65,20 +66,18 @@ class Outputs:
             coefficients = np.sign(scores[first]) * np.abs(np.sign(scores[second]))
         return Direction(coefficients, positive, class_name(self.classes[second]))
 
-    def _pairs(self) -> list[tuple[int, int]]:
-        return list(itertools.combinations(range(len(self.classes)), 2))
-
     def _scores(self, count: int) -> NDArray[np.float64]:
         """Each class's score as a sum of the outputs, (classes, count); no rows if that is unknown."""
         classes = len(self.classes)
         if classes == 2 and count == 1:
             return np.array([[-0.5], [0.5]])
-        if self.pairwise and count == len(self._pairs()):
-            firsts, seconds = np.array(self._pairs()).T
-            return np.asarray(np.eye(classes)[:, firsts] - np.eye(classes)[:, seconds]) / (
-                classes - 1
-            )
-        return np.eye(count)[: count if classes == count else 0]
+        if self.pairwise and count == len(class_pairs(classes)):
+            firsts, seconds = np.array(class_pairs(classes)).T
+            signs: NDArray[np.float64] = np.eye(classes)[:, firsts] - np.eye(classes)[:, seconds]
+            return signs / (classes - 1)
+        if classes == count:
+            return np.eye(count)
+        return np.empty((0, count))
 
     def _index(self, output: Any, count: int) -> int:
         if output is None and count == 1:

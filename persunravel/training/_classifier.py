@@ -7,6 +7,7 @@ from torch import Tensor
 
 from persunravel import functional
 from persunravel._runtime.checks import check_count
+from persunravel._runtime.devices import without_autocast
 from persunravel._solvers.images import Penalty
 from persunravel.diagrams import Diagrams
 from persunravel.functional import Intervals
@@ -70,16 +71,7 @@ class StripClassifier(Module):
 
     def forward(self, x: Inputs, /) -> Tensor:
         """The scores: (samples,) for two classes, positive for class 1, or (samples, classes)."""
-        linear = self.linear
-        if isinstance(x, Tensor):
-            return functional.strip_affine(
-                x,
-                linear.weight,
-                linear.bias,
-                pixel_area=linear.pixel_area,
-                channels=linear.channels,
-            )
-        return linear.forward(x)
+        return strip_scores(self.linear, x)
 
     def loss(self, scores: Tensor, labels: Tensor) -> Tensor:
         """Each sample's cross-entropy."""
@@ -147,6 +139,17 @@ class StripClassifier(Module):
         """The layer notes a `Rescale` by itself. A model trained on raw diagrams refuses those too."""
         if self.linear.rescaling is None and isinstance(x, Diagrams) and not x.rescaling.is_blank:
             self.linear.rescaling = x.rescaling
+
+
+def strip_scores(linear: HilbertLinear, x: Inputs) -> Tensor:
+    """Apply a layer to diagrams, or its weight to their bitmaps."""
+    # A score is a sum of large terms of both signs, which half precision would not resolve.
+    with without_autocast(linear.weight.device.type):
+        if not isinstance(x, Tensor):
+            return linear.forward(x)
+        return functional.strip_affine(
+            x, linear.weight, linear.bias, pixel_area=linear.pixel_area, channels=linear.channels
+        )
 
 
 def hits(scores: Tensor, labels: Tensor) -> Tensor:

@@ -83,9 +83,10 @@ class ConvexTraining(StripClassifier):
         model = cls(**pairs.settings(), classes=classes, **settings).to(pairs.weight.device)
         state = pairs.state_dict()
         if classes > 2:
-            ahead, behind = torch.eye(classes)[:, class_pairs(classes)].to(pairs.weight).unbind(2)
+            first, second = torch.tensor(class_pairs(classes)).T
+            signs = torch.eye(classes)[:, first] - torch.eye(classes)[:, second]
             for name in ("weight", "bias"):
-                state[name] = torch.tensordot((ahead - behind) / classes, state[name], 1)
+                state[name] = torch.tensordot(signs.to(pairs.weight) / classes, state[name], 1)
         model.linear.load_state_dict(state)
         return model
 
@@ -113,7 +114,10 @@ class ConvexTraining(StripClassifier):
     def fit(self, x: Inputs, labels: Any, **trainer: Any) -> Self:
         """Train to convergence where the model lies, with a `Trainer` that writes nothing.
 
-        Further arguments go to that `Trainer`.
+        Args:
+            x: Rescaled diagrams, or their bitmaps.
+            labels: A class index for each sample.
+            trainer: Further arguments of that `Trainer`.
         """
         if self.energy is None:
             self.choose_penalties(x, labels)

@@ -7,11 +7,13 @@ import torch
 from torch import Tensor
 
 from persunravel._runtime.checks import check_scale
-from persunravel._runtime.devices import without_autocast
 from persunravel.diagrams import Diagrams
 from persunravel.functional import DEFAULT_RANGE
 from persunravel.functional._batch import Range
-from persunravel.training._classifier import StripClassifier
+from persunravel.nn import HilbertLinear
+from persunravel.training._batches import labelled
+from persunravel.training._centred import CentredAdam
+from persunravel.training._classifier import Inputs, StripClassifier, strip_scores
 from persunravel.training._graphs import call
 
 
@@ -59,26 +61,34 @@ class MinibatchTraining(StripClassifier):
                 f"front must return diagrams or bitmaps, but returned {type(x).__name__}. "
                 "End it with a persistence layer and a Rescale."
             )
-        # A score is a sum of large terms of both signs, which half precision would not resolve.
-        with without_autocast(self._place.type):
-            scores = super().forward(x)
+        scores = super().forward(x)
         if self.training and torch.is_grad_enabled():
             self._remember_map(x)
         return scores
 
     def training_step(self, batch: tuple[Any, Tensor], batch_idx: int) -> Tensor:
         inputs, labels = batch
-        objective = self._evaluate("train", inputs, labels) + self.penalty()
+        outputs: list[Inputs] = []
+        with self.front.register_forward_hook(lambda _, __, output: outputs.append(output)):
+            objective = self._evaluate("train", inputs, labels) + self.penalty()
+        optimizer = self.optimizers(use_pl_optimizer=False)
+        if isinstance(optimizer, CentredAdam) and self.linear.weight.requires_grad:
+            optimizer.observe(self._mean_input(outputs[-1], labels))
         self._log_means({"objective": objective}, len(labels))
         return objective
 
     def configure_optimizers(self) -> Any:
         """Adam, with one learning rate for the front and one for the strip, on a cosine schedule."""
+        rate = self.hparams["strip_learning_rate"]
+        # Where the samples agree, only the penalty acts on the weight, and Adam would blow rounding
+        # errors up to whole steps. An eps of the penalty's greatest curvature makes them die away.
+        mass = 2 * self.hparams["energy"] * self.linear.pixel_area
+        curvature = mass + 16 * self.hparams["variational"]
         groups = [
             {"params": self.front.parameters(), "lr": self.hparams["learning_rate"]},
-            {"params": self.linear.parameters(), "lr": self.hparams["strip_learning_rate"]},
+            {"params": self.linear.parameters(), "lr": rate, "eps": rate * curvature},
         ]
-        optimizer = torch.optim.Adam(groups)
+        optimizer = CentredAdam(groups, self.linear)
         steps = self.trainer.estimated_stepping_batches
         if not 0 < steps < math.inf:  # The run's length is unknown.
             return optimizer
@@ -87,3 +97,27 @@ class MinibatchTraining(StripClassifier):
             optimizer, lambda step: (1 + math.cos(math.pi * step / steps)) / 2
         )
         return [optimizer], [{"scheduler": schedule, "interval": "step"}]
+
+    def _mean_input(self, x: Inputs, labels: Tensor) -> Tensor:
+        """The gradient of the mean scores by the weight, over the minibatches of all processes."""
+        detached, _ = labelled(x, labels)
+        scores = strip_scores(self.linear, detached)
+        (mean,) = torch.autograd.grad(scores.mean(0).sum(), self.linear.weight)
+        return self.trainer.strategy.reduce(mean, reduce_op="mean")
+
+    def _parts(self) -> list[torch.nn.Module] | None:
+        """The modules that `forward` applies in a row, between which an explanation can cut."""
+        if type(self).forward is not MinibatchTraining.forward:
+            return None
+        return [self.front, _Strip(self.linear)]
+
+
+class _Strip(torch.nn.Module):
+    """A `HilbertLinear` that takes bitmaps too."""
+
+    def __init__(self, linear: HilbertLinear) -> None:
+        super().__init__()
+        self.linear = linear
+
+    def forward(self, x: Inputs) -> Tensor:
+        return strip_scores(self.linear, x)

@@ -48,7 +48,8 @@ class Splits(DataModule):
             )
         given = {"train": train, "val": val, "test": test}
         self._given = {name: split for name, split in given.items() if split is not None}
-        self.persistence, self.rescale = persistence, rescale
+        self.persistence = persistence
+        self.rescale = rescale
         self.cache = None if cache is None else Path(cache).expanduser()
         self.batch_size = check_count("batch_size", batch_size)
         self.splits: dict[str, tuple[Samples, torch.Tensor]] = {}

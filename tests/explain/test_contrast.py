@@ -173,3 +173,17 @@ def test_bad_input_is_explained():
         contrast(lambda x: total_length(x).detach() / 0, x)
     with pytest.raises(ValueError, match="not fitted"):
         contrast(HilbertSVC(), x)
+
+
+def test_a_network_in_training_mode_is_explained_as_it_predicts_and_stays_as_it_was():
+    images, _ = holes()
+    x = CubicalPersistence()(images)
+    front = torch.nn.Sequential(torch.nn.Dropout(), CubicalPersistence())
+    norm = torch.nn.BatchNorm1d(3)
+    rescale = Rescale.fit(x, range_intervals=RANGE).eval()
+    model = torch.nn.Sequential(front, rescale, linear(x, 3), norm, torch.nn.Dropout())
+    explained = [explain(model, images) for explain in (bar_shares, contrast)]
+    assert norm.num_batches_tracked == 0
+    assert [layer.training for layer in model] == [True, False, True, True, True]
+    for shares in explained:
+        torch.testing.assert_close(shares.decisions(), model.eval()(images))
