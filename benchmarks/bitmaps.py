@@ -1,22 +1,62 @@
 """Bitmaps and functionals beside their peers: `python -m benchmarks.bitmaps`."""
 
 import functools
+import math
 import tracemalloc
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import torch
-from gudhi.representations import PersistenceImage
 
 from benchmarks import peers, workloads
 from benchmarks.timing import compare, heading, seconds
-from persunravel import functional
-from persunravel.nn import BiplaneFromIntervals, HilbertBitmap, HilbertLinear, StripAffineFunctional
+from persunravel import Diagrams, functional
+from persunravel.nn import (
+    BiplaneFromIntervals,
+    HilbertBitmap,
+    HilbertLinear,
+    PersistenceImage,
+    StripAffineFunctional,
+)
 
 
 def fill(shape: torch.Size) -> float:
     """The faster of torch and NumPy at allocating and filling an array."""
     ways = (lambda: torch.ones(shape), lambda: np.ones(shape, np.float32))
     return min(map(seconds, ways))
+
+
+def beside_fastest(work: str, ours: Callable[[], object], others: Iterable[peers.Peer]) -> None:
+    theirs, name = min((seconds(other, budget=0.2), name) for name, other in others)
+    compare(work, seconds(ours, budget=0.2), name, theirs)
+
+
+def beside_matrix_products(x: Diagrams) -> None:
+    arguments = peers.dense(x), x.to_padded(weights=True)[1], 200
+    mass = sum(triangle.sum((1, 2)) for triangle in peers.hilbert_triangles(*arguments))
+    torch.testing.assert_close(
+        mass, HilbertBitmap(pixel_columns=200)(x).sum((1, 2)), rtol=1e-3, atol=0
+    )
+    others = list(peers.eager_and_compiled("matrix products", peers.hilbert_triangles, *arguments))
+    for kind in (HilbertBitmap, BiplaneFromIntervals):
+        ours = functools.partial(kind(pixel_columns=200), x)
+        beside_fastest(f"`{kind.__name__}`, {len(x)} at 200 columns", ours, others)
+
+
+def beside_images(x: Diagrams) -> None:
+    """Persistence images are what other libraries offer in place of bitmaps."""
+    pixel = math.pi / 2 / 49
+    images = peers.separable_images, peers.dense(x), 50, pixel
+    others = list(peers.eager_and_compiled("separable images in torch", *images))
+    if giotto := peers.giotto("diagrams"):
+        triples = peers.triples(x)
+        step = giotto.PersistenceImage(sigma=pixel / 2, n_bins=50).fit(triples)
+        others.append(("giotto-tda's images", functools.partial(step.transform, triples)))
+    for name, layer in (
+        ("`HilbertBitmap`", HilbertBitmap(pixel_columns=50)),
+        ("`PersistenceImage`", PersistenceImage(resolution=50)),
+    ):
+        beside_fastest(f"{name}, {len(x)} ORBIT at 50 columns", functools.partial(layer, x), others)
 
 
 def main() -> None:
@@ -40,13 +80,8 @@ def main() -> None:
         name = f"`{kind.__name__}`, 256 at 200 columns"
         compare(name, seconds(work), "allocating and filling the output", fill(work().shape))
 
-    orbits = workloads.orbits(500)
-    finite = [np.concatenate(sample) for sample in orbits[:20].to_arrays()]
-    finite = [bars[np.isfinite(bars[:, 1])] for bars in finite]
-    images = PersistenceImage(bandwidth=0.05, resolution=[50, 50]).fit(finite)
-    ours = seconds(functools.partial(HilbertBitmap(pixel_columns=50), orbits)) / len(orbits)
-    theirs = seconds(lambda: images.transform(finite)) / len(finite)
-    compare("`HilbertBitmap`, ORBIT, 50 columns, each", ours, "gudhi's `PersistenceImage`", theirs)
+    beside_matrix_products(diagrams[:20])
+    beside_images(workloads.orbits(32))
 
     linear, labels = HilbertLinear(pixel_columns=200, degrees=3), torch.arange(1000) % 2
     affine = StripAffineFunctional(linear.weight, linear.bias, linear.pixel_area)

@@ -6,148 +6,146 @@ rows whose names hold one of them.
 """
 
 import argparse
-import contextlib
 import functools
-import statistics
+import importlib
+import pkgutil
+import re
 import time
 from collections.abc import Callable
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
-from unittest import mock
 
 import matplotlib.pyplot as plt
 import numpy as np
 import torch
 
-from benchmarks.calls import LAYERS, OTHERS, PEERS, scene
-from benchmarks.timing import compare, duration, heading, peak_memory, row, seconds
-from persunravel import (
-    Diagrams,
-    persistence,
-)
-from persunravel._ops import cpu
+import persunravel
+from benchmarks.call_peers import ELSEWHERE, PEERS
+from benchmarks.calls import LAYERS, TABLES, WITHOUT_A_ROW, Build, Case
+from benchmarks.scenes import scene
+from benchmarks.timing import duration, heading, peak_memory, row, seconds, times
+from persunravel import Diagrams
 
-#: The samples and their mean number of bars: tiny, usual, and ten times the samples.
-SIZES = [(10, 6), (200, 450), (2000, 450)]
+#: The samples and their mean number of bars. The large input has ten times the usual samples.
+TINY = (10, 6)
+USUAL = (200, 450)
 
-
-#: What the layers wrap: the CPU's primitives, the workers that run gudhi, and torch's own kernels.
-KERNELS = [
-    *((cpu, name) for name in cpu.__all__ if name != "within"),
-    (persistence._layer, "map_chunks"),
-    (persistence.filtrations._density, "map_chunks"),
-    *((torch.nn.functional, name) for name in ("conv3d", "max_pool2d", "linear")),
-]
+#: A call is repeated for this many seconds. One that takes longer runs once after its warm-up.
+BUDGET = 0.05
 
 
 def size_of(value: Any) -> int:
     """The bytes in the arrays of an argument or a result."""
     if isinstance(value, Diagrams):
-        return value.bars.nbytes
+        return 2 * value.bar_count * value.dtype.itemsize
     if isinstance(value, list | tuple):
         return sum(map(size_of, value))
     return value.stat().st_size if isinstance(value, Path) else getattr(value, "nbytes", 0)
 
 
-def measure(call: Callable[..., Any], *args: Any) -> float:
-    return seconds(lambda: call(*args), budget=0.1, warm=size_of(args) < 1e5)
+def measure(case: Case, warm: bool = True) -> float:
+    return seconds(functools.partial(*case), budget=BUDGET, warm=warm)
 
 
-def summary(call: Callable[..., Any], *args: Any) -> list[str]:
-    """The floor and the peak memory."""
-    result, memory = peak_memory(lambda: call(*args))
-    source = np.ones((size_of(args) + size_of(result)) // 2, np.uint8)
-    return [duration(seconds(source.copy, budget=0.02)), f"{memory / 1e6:,.0f} MB"]
+def megabytes(size: int) -> str:
+    return f"{size / 1e6:,.0f} MB"
 
 
-def kernel_share(call: Callable[..., Any], *args: Any) -> str:
-    """The part of a call's time that its `KERNELS` take, if it has any. The median of five calls."""
-    inside = 0.0
-
-    def timed(kernel: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        nonlocal inside
-        start, result = time.perf_counter(), kernel(*args, **kwargs)
-        inside += time.perf_counter() - start
-        return result
-
-    def share() -> float:
-        nonlocal inside
-        inside, start = 0.0, time.perf_counter()
-        call(*args)
-        return inside / (time.perf_counter() - start)
-
-    with contextlib.ExitStack() as patches:
-        for module, name in KERNELS:
-            wrapper = functools.partial(timed, getattr(module, name))
-            patches.enter_context(mock.patch.object(module, name, wrapper))
-        median = statistics.median(share() for _ in range(5))
-    return f"{median:.0%}" if median else ""
-
-
-def with_backward(call: Callable[..., Any], *args: Any) -> tuple[Any, ...]:
+def with_backward(call: Callable[..., Any], first: Any, *rest: Any) -> Case:
     """The same call, followed by the gradient by its first argument."""
 
-    def work(first: Any, *rest: Any) -> None:
+    def work() -> None:
         if isinstance(first, Diagrams):
-            first = first.detach()
-        leaf = first.bars if isinstance(first, Diagrams) else first
-        leaf.requires_grad_()
-        out = call(first, *rest)
-        parts = [out.bars] if isinstance(out, Diagrams) else out if isinstance(out, list) else [out]
-        torch.autograd.grad(parts, leaf, [part.detach() for part in parts])
-        leaf.requires_grad_(False)
+            tracked = first.detach()
+            leaf = tracked._bars.requires_grad_()  # As after a layer, the bars stay checked.
+        else:
+            tracked = leaf = first.detach().requires_grad_()
+        out = call(tracked, *rest)
+        out = out._bars if isinstance(out, Diagrams) else out
+        torch.autograd.grad(out, leaf, out.detach())
 
-    return work, *args
-
-
-def by_size(
-    build: Callable[[SimpleNamespace], tuple[Any, ...]],
-) -> tuple[list[str], tuple[Any, ...]]:
-    """The tiny and the large time, the growth and the summary; also the large case."""
-    cases = [build(scene(*size)) for size in SIZES]
-    cases[1][0](*cases[1][1:])
-    cells = summary(*cases[2])
-    tiny, usual, large = (measure(*case) for case in cases)
-    return [duration(tiny), duration(large), f"{large / usual:.1f}×", *cells], cases[2]
+    return (work,)
 
 
-def main(*chosen: str) -> None:
-    columns = ("Call", "Tiny", "Large", "Growth", "Floor", "Peak memory")
-    heading("Layers", *columns, "In kernels", "With backward", "float64", "Padded")
-    for name, build in LAYERS.items():
-        if any(word in name for word in chosen or [""]):
-            cells, (call, *args) = by_size(build)
-            variants = [with_backward(call, *args), build(scene(*SIZES[2], torch.float64))]
-            if isinstance(args[0], Diagrams):
-                variants.append(
-                    (call, *(a.to_padded() if isinstance(a, Diagrams) else a for a in args))
-                )
-            for work, *given in variants:
-                work(*given)
-            row(
-                name,
-                *cells,
-                kernel_share(call, *args),
-                *[duration(measure(*variant)) for variant in variants],
-                *[""] * (3 - len(variants)),
-            )
-    heading("Other calls", *columns)
-    for name, build in OTHERS.items():
-        if any(word in name for word in chosen or [""]):
-            row(name, *by_size(build)[0])
-    heading("Beside a peer")
-    for name, (peer, theirs) in PEERS.items():
-        if any(word in name for word in chosen or [""]):
-            call, given = OTHERS[name](scene(*SIZES[2]))
-            compare(name, measure(call, given), peer, measure(*theirs(given)))
+def padded(call: Callable[..., Any], *args: Any) -> Case:
+    return call, *(x.to_padded() if isinstance(x, Diagrams) else x for x in args)
+
+
+def beside_peers(title: str, ours: float, case: Case) -> list[str]:
+    """The fastest peer and its time, and how many times faster ours is."""
+    if title not in PEERS:
+        name = re.split(r"\W", title)[0]
+        tables = [table for table, names in ELSEWHERE.items() if name in names.split()]
+        return [f"[{tables[0]}]({tables[0]}.md)" if tables else "none", ""]
+    found = [(measure((work,)), peer) for peer, work in PEERS[title](*case[1:])]
+    if not found:
+        return ["not installed", ""]
+    theirs, peer = min(found)
+    return [f"{peer}, {duration(theirs)}", times(theirs / ours)]
+
+
+def variants(build: Build, usual: Case, large: Case, samples: int) -> list[str]:
+    """The large call with its backward pass and the memory of that, in float64, and padded."""
+    with_backward(*usual)[0]()
+    (step,) = with_backward(*large)
+    _, memory = peak_memory(step)
+    cells = [duration(measure((step,), warm=False)), megabytes(memory)]
+    functools.partial(*build(scene(samples // 10, USUAL[1], torch.float64)))()
+    cells.append(duration(measure(build(scene(samples, USUAL[1], torch.float64)), warm=False)))
+    takes_padding = isinstance(large[1], Diagrams) and large[1].channels is None
+    return [*cells, duration(measure(padded(*large))) if takes_padding else ""]
+
+
+def cells_of(title: str, build: Build, samples: int) -> list[str]:
+    """A row. Each kernel is compiled by a smaller call before it is timed."""
+    usual = build(scene(samples // 10, USUAL[1]))
+    large = build(scene(samples, USUAL[1]))
+    tiny_time = measure(build(scene(*TINY)))
+    usual_time = measure(usual)
+    result, memory = peak_memory(functools.partial(*large))
+    copied = np.ones((size_of(large[1:]) + size_of(result)) // 2, np.uint8)
+    del result
+    large_time = measure(large, warm=False)
+    return [
+        duration(tiny_time),
+        duration(large_time),
+        f"{large_time / usual_time:.1f}×",
+        duration(seconds(copied.copy, budget=0.01)),
+        megabytes(memory),
+        *(variants(build, usual, large, samples) if title in LAYERS else []),
+        *beside_peers(title, large_time, large),
+    ]
+
+
+def names_without_a_row() -> list[str]:
+    """The public names that no title holds."""
+    public = set(persunravel.__all__)
+    for room in pkgutil.iter_modules(persunravel.__path__):
+        if not room.name.startswith("_"):
+            public |= set(importlib.import_module(f"persunravel.{room.name}").__all__)
+    titles = [title for table in TABLES.values() for title in table]
+    return sorted(public - set(re.findall(r"\w+", " ".join([*titles, WITHOUT_A_ROW]))))
+
+
+def main(words: list[str], samples: int) -> None:
+    start = time.perf_counter()
+    for name, table in TABLES.items():
+        titles = [title for title in table if any(word in title for word in words or [""])]
+        columns = ["Call", "Tiny", "Large", "Growth", "Floor", "Memory"]
+        if table is LAYERS:
+            columns += ["With backward", "Its memory", "float64", "Padded"]
+        if titles:
+            heading(name, *columns, "Fastest peer", "Ratio")
+        for title in titles:
+            row(title, *cells_of(title, table[title], samples))
+    if missing := names_without_a_row():
+        print(f"\nNot timed: {', '.join(missing)}.")
+    print(f"\nThis took {time.perf_counter() - start:.0f} s.")
 
 
 if __name__ == "__main__":
     plt.switch_backend("Agg")
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("words", nargs="*")
-    parser.add_argument("--scale", type=int, default=1, help="multiplies all but the tiny sizes")
-    arguments = parser.parse_args()
-    SIZES[1:] = [(samples * arguments.scale, bars) for samples, bars in SIZES[1:]]
-    main(*arguments.words)
+    parser.add_argument("--samples", type=int, default=10 * USUAL[0], help="of the large input")
+    main(**vars(parser.parse_args()))

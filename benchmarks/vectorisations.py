@@ -5,7 +5,6 @@ giotto-tda, stablebear and torchperslay.
 """
 
 import functools
-import importlib.util
 import math
 from collections.abc import Callable, Iterator
 
@@ -15,6 +14,7 @@ from gudhi import representations
 from sklearn.cluster import KMeans
 
 from benchmarks import workloads
+from benchmarks.peers import Peer, giotto, optional
 from benchmarks.timing import duration, heading, row, seconds, times
 from persunravel import Diagrams, nn
 
@@ -22,12 +22,6 @@ HIGH = math.pi / 2
 
 #: The finite bars of each sample in one degree.
 Degree = list[np.ndarray]
-#: A peer's name, and its work on one degree.
-Peer = tuple[str, Callable[[], object]]
-
-
-def installed(name: str) -> bool:
-    return importlib.util.find_spec(name) is not None
 
 
 def with_gudhi(step, bars: Degree) -> Peer:
@@ -35,14 +29,7 @@ def with_gudhi(step, bars: Degree) -> Peer:
 
 
 def with_giotto(name: str, bars: Degree, **settings) -> Iterator[Peer]:
-    if installed("gtda"):
-        from gtda import diagrams
-        from gtda.utils import validation
-        from sklearn.utils import check_array
-
-        # It uses two names that NumPy and scikit-learn have since changed.
-        vars(np).setdefault("product", np.prod)
-        validation.check_array = lambda x, force_all_finite=True, **more: check_array(x, **more)
+    if diagrams := giotto("diagrams"):
         padded = np.zeros((len(bars), max(map(len, bars)), 3))
         for sample, own in zip(padded, bars, strict=True):
             sample[: len(own), :2] = own
@@ -70,8 +57,7 @@ def silhouette_peers(bars: Degree) -> Iterator[Peer]:
 def betti_peers(bars: Degree) -> Iterator[Peer]:
     yield with_gudhi(representations.BettiCurve(100, [0, HIGH]), bars)
     yield from with_giotto("BettiCurve", bars, n_bins=100)
-    if installed("stablebear"):
-        import stablebear
+    if stablebear := optional("stablebear"):
         from stablebear.persistence import Barcode, barcode_to_betti_curve
 
         stablebear.system.limit_cpus(torch.get_num_threads())
@@ -84,9 +70,7 @@ def betti_peers(bars: Degree) -> Iterator[Peer]:
 def perslay_peers(bars: Degree, side: int) -> Iterator[Peer]:
     k_means = KMeans(side**2, n_init=1, init="random", max_iter=1, random_state=0)
     yield with_gudhi(representations.Atol(k_means), bars)
-    if installed("perslay"):
-        from perslay import layers
-
+    if layers := optional("perslay.layers"):
         bumps = layers.GaussianPerslayPhi((side, side), ((0, HIGH), (0, HIGH)), 0.1)
         layer = layers.Perslay(
             layers.ConstantPerslayWeight(), bumps, torch.sum, torch.nn.Identity()
