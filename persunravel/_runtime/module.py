@@ -8,6 +8,10 @@ from typing import Any, ClassVar, Self
 import torch
 
 
+def _arguments(kind: type[Any]) -> tuple[str, ...]:
+    return tuple(inspect.signature(kind.__init__).parameters)[1:]
+
+
 class Layer(torch.nn.Module):
     """A module that keeps its settings as attributes of plain Python values, and shows them."""
 
@@ -17,7 +21,7 @@ class Layer(torch.nn.Module):
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         if "__init__" in vars(cls) and "SETTINGS" not in vars(cls):
-            cls.SETTINGS = tuple(inspect.signature(cls.__init__).parameters)[1:]
+            cls.SETTINGS = _arguments(cls)
 
     def settings(self) -> dict[str, Any]:
         """The settings by name."""
@@ -38,8 +42,17 @@ class Layer(torch.nn.Module):
                 f"{type(self).__name__} has no setting {unknown[0]!r}. It has {self.SETTINGS}."
             )
         if params:
-            self.__dict__ = vars(type(self)(**self.settings() | params))
+            self.__dict__ = vars(self._rebuilt(self.settings() | params))
         return self
+
+    def _rebuilt(self, settings: dict[str, Any]) -> Self:
+        """A new layer. One whose settings are not the arguments of its constructor says how."""
+        if _arguments(type(self)) != self.SETTINGS:
+            raise TypeError(
+                f"A {type(self).__name__} is more than its settings, so set_params would lose a part "
+                "of it. Construct a new one."
+            )
+        return type(self)(**settings)
 
     def __sklearn_clone__(self) -> Self:
         """A copy, since no `fit` of scikit-learn's changes a layer."""

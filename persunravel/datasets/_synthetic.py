@@ -9,7 +9,10 @@ from torch import Tensor
 from persunravel._runtime.checks import check_count
 from persunravel._runtime.memory import check_memory
 
-_SPHERE_RADIUS, _RING_RADIUS, _TUBE_RADIUS, _BOX_RADIUS = 2.5, 2.0, 1.0, 3.0
+_SPHERE_RADIUS = 2.5
+_RING_RADIUS = 2.0
+_TUBE_RADIUS = 1.0
+_BOX_RADIUS = 3.0
 
 
 def sphere_torus(

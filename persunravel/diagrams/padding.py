@@ -74,27 +74,32 @@ def pack_padded(
                 f"but the leading axes are {tuple(leading)}."
             )
         shape = [math.prod(leading[:-1]), channels]
-    real = joined[..., 0] != joined[..., 1]
-    sizes = torch.stack([part.sum(-1) for part in real.split(counts, -1)], -1).cpu().numpy()
+    bars = joined.reshape(-1, 2)
+    real = np.flatnonzero((bars[:, 0] != bars[:, 1]).numpy(force=True))
+    padded_starts = starts_of(np.tile(counts, math.prod(leading)))
+    sizes = np.diff(real.searchsorted(padded_starts)).reshape(*shape, len(counts))
+    rows = to_device(real, bars.device)
     packed_weights = None
     if weights is not None:
         parts = [as_tensor(part, name="weights") for part in as_list(weights)]
-        parts = [to_device(part, real.device) if part.is_cpu else part for part in parts]
+        parts = [to_device(part, bars.device) if part.is_cpu else part for part in parts]
         if [part.shape for part in parts] != [(*leading, k) for k in counts]:
             raise ValueError("weights must have one (..., k) tensor a degree, one weight a bar.")
-        packed_weights = torch.cat(parts, -1)[real]
-    return joined[real], sizes.reshape(*shape, len(counts)), packed_weights
+        packed_weights = torch.cat(parts, -1).flatten().index_select(0, rows)
+    return bars.index_select(0, rows), sizes, packed_weights
 
 
 def pad(values: Tensor, sizes: Sizes) -> list[Tensor]:
     """Undo `pack_padded`, padding with zeros."""
-    starts, parts = starts_of(sizes)[:-1].reshape(sizes.shape), []
+    starts = starts_of(sizes)[:-1].reshape(sizes.shape)
+    parts = []
     for degree in range(sizes.shape[-1]):
         counts = sizes[..., degree]
         longest = int(counts.max(initial=0))
         shape = (*counts.shape, longest, *values.shape[1:])
         check_memory(f"Degree {degree}, padded", shape, values.dtype, values.device)
-        real = to_device(np.arange(longest) < counts[..., None], values.device)
-        rows = torch.from_numpy(ranges(starts[..., degree], counts))
-        parts.append(values.new_zeros(shape).index_put((real,), values[rows]))
+        sources = to_device(ranges(starts[..., degree], counts), values.device)
+        targets = to_device(ranges(np.arange(counts.size) * longest, counts), values.device)
+        padded = values.new_zeros(counts.size * longest, *values.shape[1:])
+        parts.append(padded.index_copy_(0, targets, values.index_select(0, sources)).view(shape))
     return parts

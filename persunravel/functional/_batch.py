@@ -10,6 +10,7 @@ from torch import Tensor
 
 from persunravel import _ops
 from persunravel._runtime.devices import widest
+from persunravel._runtime.floats import FAR
 from persunravel._runtime.ragged import runs_of
 from persunravel.diagrams import Diagrams
 from persunravel.diagrams._container import (
@@ -199,6 +200,14 @@ def check_device(what: str, device: torch.device, x: Diagrams) -> None:
             f"{what} is on {device}, but the diagrams are on {x.device}. "
             "Move them together with .to()."
         )
+
+
+def cut_to_range(bars: Tensor, low: float, high: float) -> Tensor:
+    """Checked bars with the ends of the range for their infinite ends, which get no gradient."""
+    if not bars.requires_grad:
+        return bars.clamp(low, high)
+    # `clamp` may give no gradient to the ends that lie on those of the range.
+    return torch.where(bars.abs() < FAR, bars, bars.detach().clamp(low, high))
 
 
 def as_sums(values: Tensor, dtype: torch.dtype) -> Tensor:

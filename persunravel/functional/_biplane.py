@@ -1,17 +1,24 @@
 """Convolution and pooling of biplanes, which commute with raising every degree by one."""
 
+import functools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from persunravel import _ops
 from persunravel._runtime.checks import check_count
 
 #: One number for both axes, or (rows, columns).
 Pair = int | tuple[int, ...]
 
 _PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
+
+#: On the CPU a convolution takes about this many input pixels at a time. Its scratch tensors, which
+#: are several times as large, then stay in cache and need no fresh pages.
+_AT_A_TIME = 2**18
 
 
 def check_sizes(name: str, value: int | Sequence[int], axes: int, least: int = 1) -> list[int]:
@@ -37,19 +44,20 @@ def _check_biplane(x: Tensor) -> None:
         )
 
 
-def _sheets(x: Tensor, count: int, shift: int) -> Tensor:
-    """Sheet j is plane j mod 2, moved down ⌊j/2⌋ · shift rows.
+def _rows_of_sheets(x: Tensor, depth: int, shift: int) -> Tensor:
+    """(2, channels · depth, rows): what each output plane sees, as rows of a flattened biplane.
 
-    The first and last rows fill the room above and below. They lie outside the strip, so they hold
-    the background, which is no longer 0 after a layer with a bias. In memory the channels come
-    last, which spares a convolution of few channels most of its scratch.
+    Plane p sees the sheets p + k, and sheet j is plane j mod 2, moved down ⌊j/2⌋ · shift rows. The
+    first and last rows fill the room above and below. They lie outside the strip, so they hold the
+    background, which is no longer 0 after a layer with a bias.
     """
-    height, sheet = x.shape[3], torch.arange(count, device=x.device)[:, None]
-    rows = torch.arange(height + (count - 1) // 2 * shift, device=x.device) - sheet // 2 * shift
-    sources = rows.clamp(0, height - 1) + sheet % 2 * height
-    stacked = x.movedim(1, -1).contiguous().flatten(1, 2)
-    sheets: Tensor = stacked.index_select(1, sources.flatten()).unflatten(1, sources.shape)
-    return sheets.movedim(-1, 1)
+    channels, _, height, _ = x.shape[-4:]
+    count = functools.partial(torch.arange, device=x.device)
+    sheet = count(2)[:, None, None, None] + count(depth)[:, None]
+    plane = 2 * count(channels)[:, None, None] + sheet % 2
+    row = count(height + depth // 2 * shift) - sheet // 2 * shift
+    rows: Tensor = plane * height + row.clamp(0, height - 1)
+    return rows.flatten(1, 2)
 
 
 def conv_biplane(
@@ -75,23 +83,31 @@ def conv_biplane(
         )
     if padding_mode not in _PADDING_MODES:
         raise ValueError(f"padding_mode must be in {_PADDING_MODES}, not {padding_mode!r}.")
+    sources = _rows_of_sheets(x, weight.shape[2], check_count("shift", shift, 0))
+    rows, columns = check_sizes("padding", padding, 2, 0)
+    settings: dict[str, Any] = {
+        "stride": check_sizes("stride", stride, 2),
+        "padding": (rows, columns) if padding_mode == "zeros" else 0,
+        "dilation": check_sizes("dilation", dilation, 2),
+    }
+
+    def convolve(samples: Tensor) -> Tensor:
+        """The depth joins the input's channels, and the two planes are two images of the batch."""
+        sheets = samples.flatten(1, 3).index_select(1, sources.flatten())
+        sheets = sheets.unflatten(1, sources.shape).flatten(0, 1)
+        if padding_mode != "zeros":
+            sheets = torch.nn.functional.pad(sheets, (columns, columns, rows, rows), padding_mode)
+        planes = torch.conv2d(sheets, weight.flatten(1, 2), bias, groups=groups, **settings)
+        by_sample: Tensor = planes.unflatten(0, (len(samples), 2))
+        return by_sample.transpose(1, 2)
+
     leading = x.shape[:-4]
     flat = x.reshape(math.prod(leading), *x.shape[-4:])
-    sheets = _sheets(flat, weight.shape[2] + 1, check_count("shift", shift, 0))
-    rows, columns = check_sizes("padding", padding, 2, 0)
-    if padding_mode != "zeros":
-        sides, rows, columns = (columns, columns, rows, rows, 0, 0), 0, 0
-        sheets = torch.nn.functional.pad(sheets, sides, padding_mode)
-    planes = torch.nn.functional.conv3d(
-        sheets,
-        weight,
-        bias,
-        stride=(1, *check_sizes("stride", stride, 2)),
-        padding=(0, rows, columns),
-        dilation=(1, *check_sizes("dilation", dilation, 2)),
-        groups=groups,
-    )
-    return planes.contiguous().view(*leading, *planes.shape[1:])
+    parts: Sequence[Tensor] = [flat]
+    if x.is_cpu and _ops.is_bare(x):
+        parts = flat.split(max(1, _AT_A_TIME // max(1, math.prod(x.shape[-4:]))))
+    planes = torch.cat([convolve(part) for part in parts]).contiguous()
+    return planes.view(*leading, *planes.shape[1:])
 
 
 def max_pool_biplane(

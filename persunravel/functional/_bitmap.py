@@ -47,7 +47,9 @@ def triangle_degrees(
 ) -> Tensor:
     """For each pixel of a plane, the degree q of the h_q that it shows; −1 where none can reach."""
     height, width = bitmap_shape(pixel_columns=pixel_columns, degrees=degrees, padding=padding)
-    row, column = torch.arange(height)[:, None] - 1, torch.arange(width) - padding
+    row = torch.arange(height)[:, None] - 1
+    column = torch.arange(width) - padding
+    # Fragment f shows degree 2f − 1 − plane, and to the left of its diagonal the next one.
     q = 2 * (row // pixel_columns) - 1 - plane + (column <= row % pixel_columns)
     live = (column >= 0) & (column <= pixel_columns) & (q >= 0) & (q <= degrees)
     return torch.where(live, q, -1)
@@ -61,8 +63,11 @@ def _box(invariant: int, plane: int, degree: int, size: int) -> tuple[Side, Side
     edge of the strip, which halves the pixels that it runs through.
     """
     fragment = (degree + plane + 1) // 2
-    x, y = -(fragment + 1) * size, (fragment + 1) * size + 1  # The picture's lower left corner.
-    a, b = Side(START, 1, x), Side(STOP, 1, x)
+    # The picture's lower left corner.
+    x = -(fragment + 1) * size
+    y = (fragment + 1) * size + 1
+    a = Side(START, 1, x)
+    b = Side(STOP, 1, x)
     if (degree + plane) % 2:  # From the right triangle into the left one.
         across = (b, Side(START, 1, x + size)) if invariant == HILBERT else (a, b)
         return *across, Side(STOP, -1, y), Side(START, -1, y)
@@ -102,9 +107,9 @@ def _paint(
     channels = () if batch.channels is None else (batch.channels,)
     shape = (*batch.shape, *channels, *axes, *_ops.stamps.image_shape(table)[1:])
     check_memory("The bitmaps", shape, batch.dtype, batch.device)
-    budget = (
-        BUDGET if max_overhead is None else min(check_count("max_overhead", max_overhead), BUDGET)
-    )
+    budget = BUDGET
+    if max_overhead is not None:
+        budget = min(check_count("max_overhead", max_overhead), BUDGET)
     images = _ops.paint(batch._operands(), None, table, *limits, budget).view(shape)
     return _narrowed(images, batch.dtype)
 

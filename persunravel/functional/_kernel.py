@@ -170,10 +170,12 @@ def hilbert_gram_block(
     Every rank of the `torch.distributed` group passes the same diagrams. The ranks get consecutive
     blocks of about equal work, and nothing is sent between them.
     """
-    rank, ranks = torch.distributed.get_rank(group), torch.distributed.get_world_size(group)
-    work = np.cumsum(1 + x.sizes.sum(tuple(range(1, x.sizes.ndim))))
-    cuts = np.searchsorted(work * ranks, work[-1:].sum() * np.array([rank, rank + 1]), "right")
-    rows = slice(*cuts.tolist())
+    rank = torch.distributed.get_rank(group)
+    ranks = torch.distributed.get_world_size(group)
+    work = 1 + x.sizes.sum(tuple(range(1, x.sizes.ndim)))
+    # A row goes to the rank in whose share of the work it ends. Whole numbers keep the cuts exact.
+    shares = work.sum() * np.array([rank, rank + 1])
+    rows = slice(*np.searchsorted(work.cumsum() * ranks, shares, "right").tolist())
     y = x if y is None else y
     return rows, hilbert_gram(
         x[rows], y, range_intervals=range_intervals, partial_info=partial_info

@@ -1,15 +1,20 @@
 """Squared distances between Hilbert functions, as norms of signed diagrams."""
 
-import torch
 from torch import Tensor
 
 from persunravel import _ops
 from persunravel._ops.links import PAIRED
 from persunravel._runtime.checks import broadcast, check_range
-from persunravel._runtime.floats import FAR
 from persunravel.diagrams import Diagrams
 from persunravel.functional._algebra import difference, expand
-from persunravel.functional._batch import DEFAULT_RANGE, Intervals, Range, as_sums, pack_pair
+from persunravel.functional._batch import (
+    DEFAULT_RANGE,
+    Intervals,
+    Range,
+    as_sums,
+    cut_to_range,
+    pack_pair,
+)
 from persunravel.functional._kernel import check_partial_info, inner
 
 #: On a range of width W a bar's area L (W − L) falls again beyond W / 2, so that descent would
@@ -41,7 +46,7 @@ def _squared_distances(
     widened = (low - room, high + room)
 
     # An infinite end stands for the end of the given range, not for that of the wider one.
-    bars = torch.where(z.bars.abs() < FAR, z.bars, z.bars.detach().clamp(low, high))
+    bars = cut_to_range(z.bars, low, high)
     fixed_bars = bars.detach()
     moving = Diagrams._wrap(bars, z._layout, z.weights)
     net = _ops.net_weights(moving.detach()._operands(), of_y, *widened)

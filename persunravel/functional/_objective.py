@@ -38,7 +38,8 @@ def hinge_loss(scores: Tensor, labels: Tensor, *, rounding: float = 0.0) -> Tens
     >>> hinge_loss(torch.tensor([0.25, -3.0]), torch.tensor([1, 0]))
     tensor([0.7500, 0.0000])
     """
-    scores, own = class_scores(scores), labels[:, None]
+    scores = class_scores(scores)
+    own = labels[:, None]
     short = (1 + scores - scores.gather(1, own)).scatter(1, own, 0).relu()
     if rounding:
         short = torch.nn.functional.smooth_l1_loss(

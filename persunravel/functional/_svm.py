@@ -1,6 +1,7 @@
 """A fitted scikit-learn SVM, read as plain arrays: its dual, its optimality conditions, its votes."""
 
 import itertools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,60 +51,95 @@ def read_dual(svm: Any, samples: int) -> Dual:
     else:
         owners = np.repeat(np.arange(len(classes)), svm.n_support_)
         for output, (i, j) in enumerate(class_pairs(len(classes))):
-            for own, row in ((i, j - 1), (j, i)):
-                coefficients[svm.support_[owners == own], output] = svm.dual_coef_[
-                    row, owners == own
-                ]
-    if hasattr(svm, "offset_"):
+            for own, row in (
+                (i, j - 1),
+                (j, i),
+            ):  # libsvm leaves out the row of a vector's own class.
+                is_own = owners == own
+                coefficients[svm.support_[is_own], output] = svm.dual_coef_[row, is_own]
+    if _is_one_class(svm):
         classes = [-1, 1]
     return Dual(coefficients, np.array(svm.intercept_, np.float64), classes)
 
 
 def check_margins(
-    svm: Any, dual: Dual, values: Floats, largest_entry: float, sample_weight: Any
+    svm: Any, dual: Dual, values: Floats, largest_entry: Callable[[], float], sample_weight: Any
 ) -> None:
     """Raise unless the decision values of the training diagrams are those of an optimum.
 
-    Support vectors lie on or inside the margin, the others on or outside it, and if any coefficient
-    is below its bound, some support vector lies on it. A regression's margins depend on its targets,
-    which it does not keep, and a fit that was stopped early has none.
+    A regression's margins depend on its targets, which it does not keep, and a fit that was stopped
+    early has none.
+
+    Args:
+        svm: The fitted SVM.
+        dual: Its coefficients.
+        values: (samples, outputs) decision values.
+        largest_entry: Computes that of the Gram matrix. Few calls need it.
+        sample_weight: What the SVM was fitted with, or None.
     """
     if dual.classes is None or svm.fit_status_ != 0:
         return
-    sizes, one_class = np.abs(dual.coefficients), hasattr(svm, "offset_")
-    weights = (
-        np.ones(len(sizes)) if sample_weight is None else np.asarray(sample_weight, np.float64)
-    )
-    relative = sizes / np.where(weights > 0, weights, 1)[:, None]
-    margin, units = 0 if one_class else 1, np.ones(sizes.shape[1])
-    if one_class:
-        bounds: Any = 1.0
-    elif hasattr(svm, "nu") and svm.nu > 0:  # libsvm divides a NuSVC by its margin after solving.
-        bounds = relative.max(0)
-        units = np.maximum(sizes.sum(0) / (svm.nu * (sizes > 0).sum(0)), bounds)
-    else:
-        ahead, behind = np.array(class_pairs(len(dual.classes))).T
-        bounds = svm.C * np.where(
-            dual.coefficients > 0, svm.class_weight_[ahead], svm.class_weight_[behind]
-        )
-    # libsvm stops within `tol`, and keeps the kernel in float32.
-    tolerance = 2 * svm.tol * units + 2.0**-22 * largest_entry * sizes.sum(0)
+    sizes = np.abs(dual.coefficients)
+    relative = sizes
+    if sample_weight is not None:
+        weights = np.asarray(sample_weight, np.float64)
+        relative = sizes / np.where(weights > 0, weights, 1)[:, None]
+    bounds, units = _bounds_and_units(svm, dual, relative)
+    has_free = np.any((sizes > 0) & (relative < bounds * (1 - 1e-6)), axis=0)
 
-    excess = np.where(sizes > 0, np.sign(dual.coefficients) * values - margin, -np.inf)
-    free = ((sizes > 0) & (relative < bounds * (1 - 1e-6))).any(0)
-    errors = np.where(free, np.abs(excess.max(0)), excess.max(0)) - tolerance
-    # A diagram that supports nothing clears every margin of some class, which is its own.
-    clearance = np.full((len(sizes), len(dual.classes)), np.inf)
-    for output, (i, j) in enumerate(class_pairs(len(dual.classes))):
-        for own, signed in ((i, values[:, output]), (j, -values[:, output])):
-            clearance[:, own] = np.minimum(clearance[:, own], signed - margin + tolerance[output])
-    clearance = (clearance[:, 1:] if one_class else clearance).max(1)[~sizes.any(1)]
-    if (error := max(errors.max(), -clearance.min(initial=np.inf))) > 0:
+    tolerance = 2 * svm.tol * units  # libsvm stops within `tol`.
+    if _margin_error(svm, dual, values, has_free, tolerance) <= 0:
+        return
+    tolerance += 2.0**-22 * largest_entry() * sizes.sum(0)  # It keeps the kernel in float32.
+    if (error := _margin_error(svm, dual, values, has_free, tolerance)) > 0:
         raise ValueError(
             f"The SVM's margins are off by {error:.3g} on these diagrams, so it was fitted on another "
             "kernel. Pass the diagrams, kernel=, scale= and centred= that made its Gram matrix, and "
             "any sample_weight= that it had. Samples of weight 0 must be dropped before fitting."
         )
+
+
+def _is_one_class(svm: Any) -> bool:
+    return hasattr(svm, "offset_")
+
+
+def _bounds_and_units(svm: Any, dual: Dual, relative: Floats) -> tuple[Floats, Floats]:
+    """The bounds on the `relative` coefficients, and for each output the unit of libsvm's `tol`."""
+    assert dual.classes is not None
+    sizes = np.abs(dual.coefficients)
+    ones = np.ones(sizes.shape[1])
+    if _is_one_class(svm):
+        return ones, ones
+    if getattr(svm, "nu", 0) > 0:  # libsvm divides a NuSVC by its margin after solving.
+        bounds = relative.max(0)
+        return bounds, np.maximum(sizes.sum(0) / (svm.nu * (sizes > 0).sum(0)), bounds)
+    ahead, behind = np.array(class_pairs(len(dual.classes))).T
+    by_class = np.where(dual.coefficients > 0, svm.class_weight_[ahead], svm.class_weight_[behind])
+    return svm.C * by_class, ones
+
+
+def _margin_error(
+    svm: Any, dual: Dual, values: Floats, has_free: NDArray[np.bool_], tolerance: Floats
+) -> float:
+    """By how much the values miss the conditions of an optimum, beyond each output's tolerance."""
+    assert dual.classes is not None
+    margin = 0 if _is_one_class(svm) else 1
+    supports = dual.coefficients != 0
+
+    # Support vectors lie on or inside the margin. If an output has a free coefficient, which is
+    # below its bound, the outermost lies on it.
+    outermost = np.where(supports, np.sign(dual.coefficients) * values - margin, -np.inf).max(0)
+    of_support = np.where(has_free, np.abs(outermost), outermost) - tolerance
+
+    # A diagram that supports nothing clears every margin of some class, which is its own.
+    clearance = np.full((len(values), len(dual.classes)), np.inf)
+    for output, (i, j) in enumerate(class_pairs(len(dual.classes))):
+        for own, signed in ((i, values[:, output]), (j, -values[:, output])):
+            clearance[:, own] = np.minimum(clearance[:, own], signed - margin + tolerance[output])
+    if _is_one_class(svm):
+        clearance = clearance[:, 1:]
+    of_others = -clearance.max(1)[~supports.any(1)]
+    return float(max(of_support.max(), of_others.max(initial=-np.inf)))
 
 
 def vote(values: Tensor, classes: int, break_ties: bool) -> Tensor:

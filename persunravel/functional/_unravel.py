@@ -8,9 +8,8 @@ from torch import Tensor
 
 from persunravel._runtime.checks import check_range
 from persunravel.diagrams import Diagrams
-from persunravel.diagrams.checks import finite_ends
 from persunravel.diagrams.padding import join_degrees
-from persunravel.functional._batch import DEFAULT_RANGE, Intervals, Range, pack
+from persunravel.functional._batch import DEFAULT_RANGE, Intervals, Range, cut_to_range, pack
 
 
 @overload
@@ -31,12 +30,21 @@ def unravel(
     """Each bar's point on the strip. See `persunravel.nn.Unravel`."""
     low, high = check_range(range_intervals)
     batch = pack(x, low, high)
-    bars = batch._operands().spans
-    bars = torch.where(finite_ends(bars), bars, bars.detach().clamp(low, high))
-    degrees = batch.places().degree
-    first, second = torch.where(degrees[:, None] % 2 == 1, bars.flip(1), bars).unbind(1)
-    across = first - ((degrees + 1) // 2).to(bars.dtype) * (high - low)
-    up = second - (degrees // 2).to(bars.dtype) * (high - low)
+    bars = cut_to_range(batch._operands().spans, low, high)
+    if bars.requires_grad:  # Padding gets no gradient, and may lie anywhere.
+        bars = torch.where(bars[:, :1] != bars[:, 1:], bars, bars.detach().clamp(low, high))
+    births, deaths = bars.unbind(1)
+
+    # Integer division is slow, so it is done for each slot, and not for each bar.
+    degrees = torch.arange(batch.degrees, device=bars.device).repeat(
+        len(batch) * batch.channel_count
+    )
+    slots = batch.slots()
+    is_odd = (degrees % 2 == 1).index_select(0, slots)
+    left_by = (((degrees + 1) // 2).to(bars.dtype) * (high - low)).index_select(0, slots)
+    down_by = ((degrees // 2).to(bars.dtype) * (high - low)).index_select(0, slots)
+    across = torch.where(is_odd, deaths, births) - left_by
+    up = torch.where(is_odd, births, deaths) - down_by
     points = torch.stack([-across if neg_x else across, -up if neg_y else up], 1).to(batch.dtype)
     if isinstance(x, Diagrams):
         return points

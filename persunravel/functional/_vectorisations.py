@@ -12,7 +12,6 @@ from torch.nn.functional import pad
 from persunravel import _ops
 from persunravel._runtime.checks import check_count, check_range, check_scale
 from persunravel._runtime.devices import widest
-from persunravel._runtime.floats import FAR
 from persunravel._runtime.memory import check_memory
 from persunravel.diagrams import Diagrams
 from persunravel.diagrams.checks import check_degrees, refuse_first
@@ -22,6 +21,7 @@ from persunravel.functional._batch import (
     Range,
     as_sums,
     check_device,
+    cut_to_range,
     pack,
 )
 
@@ -67,7 +67,7 @@ class _Input:
 
 def _weights_by_length(x: _ops.IntervalSet, limits: Range, power: float) -> Tensor:
     """Each bar's weight times its length to a power, and 0 for padding."""
-    ends = torch.where(x.spans.abs() < FAR, x.spans, x.spans.detach().clamp(*limits))
+    ends = cut_to_range(x.spans, *limits)
     lengths = ends[:, 1] - ends[:, 0]
     if power != 1:  # Padding is kept from the power, whose derivative at 0 may be infinite.
         is_bar = lengths > 0

@@ -72,7 +72,8 @@ class ConvBiplane(Layer):
         self.stride = tuple(check_sizes("stride", stride, 2))
         self.padding = tuple(check_sizes("padding", padding, 2, 0))
         self.dilation = tuple(check_sizes("dilation", dilation, 2))
-        self.groups, self.padding_mode = groups, padding_mode
+        self.groups = groups
+        self.padding_mode = padding_mode
         plain = torch.nn.Conv3d(  # It checks the groups and the mode, and draws the first values.
             in_channels,
             out_channels,
@@ -83,7 +84,8 @@ class ConvBiplane(Layer):
             device=device,
             dtype=dtype,
         )
-        self.weight, self.bias = plain.weight, plain.bias
+        self.weight = plain.weight
+        self.bias = plain.bias
 
     def forward(self, biplane: Tensor, /) -> Tensor:
         return functional.conv_biplane(biplane, self.weight, self.bias, **self.settings())
@@ -117,7 +119,8 @@ class MaxPoolBiplane(Layer):
         self.stride = tuple(check_sizes("stride", kernel_size if stride is None else stride, 2))
         self.padding = tuple(check_sizes("padding", padding, 2, 0))
         self.dilation = tuple(check_sizes("dilation", dilation, 2))
-        self.return_indices, self.ceil_mode = bool(return_indices), bool(ceil_mode)
+        self.return_indices = bool(return_indices)
+        self.ceil_mode = bool(ceil_mode)
 
     def forward(self, biplane: Tensor, /) -> Tensor | tuple[Tensor, Tensor]:
         return functional.max_pool_biplane(biplane, **self.settings())

@@ -68,10 +68,12 @@ class HilbertDual(StatefulLayer):
     ) -> None:
         super().__init__()
         self.range_intervals = check_range(range_intervals)
-        self.partial_info, self.break_ties = bool(partial_info), bool(break_ties)
+        self.partial_info = bool(partial_info)
+        self.break_ties = bool(break_ties)
         self.classes = None if classes is None else np.asarray(classes).tolist()
         normals = Diagrams.from_arrays([[[]]]) if normals is None else normals.detach()
-        self.degrees, self.channels = normals.degrees, normals.channels
+        self.degrees = normals.degrees
+        self.channels = normals.channels
         self.rescaling = None if normals.range_intervals is None else normals.rescaling
         batch = pack(normals, *self.range_intervals)
         batch = batch.to(torch.promote_types(batch.dtype, torch.float32))
@@ -124,8 +126,11 @@ class HilbertDual(StatefulLayer):
         normals = functional.linear_combinations(x, coefficients)
         values = functional.hilbert_gram(x, normals, **settings)
         bias = torch.from_numpy(dual.intercepts) - (values.mean(0) if centred else 0)
-        largest = scale * float(functional.hilbert_kernel(x, **settings).max())
-        check_margins(svm, dual, (values + bias).numpy(), largest, sample_weight)
+
+        def largest_entry() -> float:
+            return scale * float(functional.hilbert_kernel(x, **settings).max())
+
+        check_margins(svm, dual, (values + bias).numpy(), largest_entry, sample_weight)
         ties = getattr(svm, "break_ties", False)
         model = cls(normals, bias.squeeze(0), **settings, classes=dual.classes, break_ties=ties)
         if isinstance(diagrams, Diagrams):  # Also if they are raw. Padded tensors know no map.

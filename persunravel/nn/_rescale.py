@@ -191,6 +191,21 @@ class Rescale(StatefulLayer):
             check_channels_computed(x, self._filled_degrees)
         return rescaled
 
+    def _rebuilt(self, settings: dict[str, Any]) -> Self:
+        kind = settings["kind"]
+        rest = settings["range_intervals"], settings["margin"]
+        if kind == "linear" and settings["scale"] is None:
+            layer = self._of(linear_map(settings["windows"], *rest))
+        elif kind in ("arctan", "sigmoid") and settings["scale"] and not settings["windows"]:
+            layer = self._of(curved_map(kind, settings["scale"], *rest, self.rescaling.learnable))
+        else:
+            raise ValueError(
+                'A Rescale is of the kind "linear" and has windows, or is "arctan" or "sigmoid" and '
+                f"has a positive scale, but got {settings}."
+            )
+        layer._filled_degrees = self._filled_degrees
+        return layer
+
     def inverse(self, values: Tensor, channel: int = 0) -> Tensor:
         """Map values in the range back to a channel's own units, as the axes of a figure need."""
         return invert(values, self.rescaling, self.scale, channel)

@@ -129,7 +129,8 @@ class HilbertLinear(_StripWeight):
                 "Pass the pixel_columns, padding, degrees and channels that it was made for."
             )
         super().__init__(weight, bias, channels)
-        self.pixel_columns, self.padding = int(pixel_columns), int(padding)
+        self.pixel_columns = int(pixel_columns)
+        self.padding = int(padding)
         self.range_intervals = check_range(range_intervals)
         self.degrees = check_degrees(degrees)
 

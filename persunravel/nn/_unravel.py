@@ -35,7 +35,8 @@ class Unravel(StatefulLayer):
     ) -> None:
         super().__init__()
         self.range_intervals = check_range(range_intervals)
-        self.neg_x, self.neg_y = bool(neg_x), bool(neg_y)
+        self.neg_x = bool(neg_x)
+        self.neg_y = bool(neg_y)
 
     def forward(self, x: Intervals, /) -> Tensor | list[Tensor]:
         self._check_map(x)

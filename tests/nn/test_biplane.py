@@ -112,3 +112,10 @@ def test_pooling_is_that_of_each_plane():
 def test_bad_input_is_explained(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_batch_that_is_convolved_in_parts_gives_each_sample_its_own_result():
+    layer = ConvBiplane(2, 3, 2, shift=8).double()
+    x = torch.rand(70, 2, 2, 50, 20, dtype=torch.float64)
+    assert x.numel() > functional._biplane._AT_A_TIME
+    torch.testing.assert_close(layer(x), torch.stack([layer(sample) for sample in x]))

@@ -248,3 +248,8 @@ def test_channels_may_differ_in_max_degree_if_they_always_do():
     unmarked = Diagrams(x.bars, x.sizes)
     assert nn.HilbertGram()(scaled, scaled[:2]).shape == (6, 2)
     assert torch.equal(nn.HilbertGram()(x, unmarked), nn.HilbertGram()(x, x[:]))
+
+
+def test_set_params_never_drops_what_was_fitted():
+    with pytest.raises(TypeError, match="Construct a new one"):
+        nn.HilbertLinear(pixel_columns=4, degrees=1, outputs=3).set_params(padding=1)

@@ -212,3 +212,13 @@ def test_finite_windows_are_the_extremes_of_each_channel(x):
         ends = x.bars[real & (x.places().channel == channel)[:, None]].unique().tolist()
         if len(ends) > 1:
             assert window == (ends[0], ends[-1])
+
+
+def test_a_search_can_set_the_settings():
+    assert Rescale.arctan().set_params(scale=3).rescaling == Rescale.arctan(3).rescaling
+    assert Rescale.arctan().set_params(kind="sigmoid").rescaling == Rescale.sigmoid().rescaling
+    assert Rescale.sigmoid(learnable=True).set_params(scale=2).log_scale.exp() == 2
+    linear = Rescale(windows=[(0, 2)]).set_params(margin=0.1)
+    assert linear.rescaling == Rescale(windows=[(0, 2)], margin=0.1).rescaling
+    with pytest.raises(ValueError, match="has windows"):
+        linear.set_params(scale=2)

@@ -56,9 +56,8 @@ def _from_row(gradient: Doubles, job: Job, rows: Rows) -> Doubles:
 
 def gram(job: Job, cost: float, layout: int, out: Floats) -> None:
     """Fill the matrix `out`, which takes about `cost` nanoseconds."""
-    flip = len(job.y.spans) > len(
-        job.x.spans
-    )  # The side with more intervals fills the lanes better.
+    # The side with more intervals fills the lanes better.
+    flip = len(job.y.spans) > len(job.x.spans)
     if flip:
         job = job.flipped()
     parts = shares(cost)

@@ -218,9 +218,8 @@ def block(
         layout = ALL
 
     height = bottom - top
-    if (
-        layout == ALL
-    ):  # In the other layouts, a row's place in the block says which columns it meets.
+    # In the other layouts, a row's place in the block says which columns it meets.
+    if layout == ALL:
         intervals = x.offsets[bottom * linking.x_slots] - x.offsets[top * linking.x_slots]
         height = max(1, STRIP * height // max(1, intervals))
     sums = np.zeros((bottom - top, 1 if layout == PAIRED else right - left))

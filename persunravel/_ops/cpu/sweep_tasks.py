@@ -126,9 +126,8 @@ def gram(job: Job, lanes: Lanes, layout: int, out: Floats) -> None:
     """Fill the matrix `out`."""
     symmetric = layout == SYMMETRIC
     blocks = _blocks(job, lanes)
-    if (
-        symmetric and job.y_rows > ROWS // 2
-    ):  # Only whole blocks below the diagonal can be left out.
+    # Only whole blocks below the diagonal can be left out.
+    if symmetric and job.y_rows > ROWS // 2:
         blocks = cut(job.y_rows, max(len(blocks), 2))
     blocks.reverse()  # Of a symmetric matrix, the last block has the most tiles.
     tiles = {

@@ -180,6 +180,24 @@ def _add_derivative(
 
 
 @triton.jit
+def _add_axis(
+    found: Value,
+    own: Sides,
+    other: Sides,
+    by_extent: tl.tensor,
+    RULES: tl.constexpr,
+    KIND: tl.constexpr,
+    AXIS: tl.constexpr,
+) -> Value:
+    """Add the derivatives by the near and the far side, given that by their `_extent`."""
+    for far in tl.static_range(2):
+        found = _add_derivative(
+            found, own, other, by_extent, RULES[KIND][AXIS + far], RULES[KIND][AXIS + 2 + far], far
+        )
+    return found
+
+
+@triton.jit
 def meet(
     own: Sides,
     y: Set,
@@ -208,25 +226,8 @@ def meet(
             if GRADIENT:
                 by_across = _where_above(across, 0, height * other.weight)
                 by_up = width if RULES[KIND][_WRAPS] else _where_above(up, 0, width)
-                for far in tl.static_range(2):
-                    run = _add_derivative(
-                        run,
-                        own,
-                        other,
-                        by_across,
-                        RULES[KIND][_ACROSS + far],
-                        RULES[KIND][_ACROSS + 2 + far],
-                        far,
-                    )
-                    run = _add_derivative(
-                        run,
-                        own,
-                        other,
-                        by_up,
-                        RULES[KIND][_UP + far],
-                        RULES[KIND][_UP + 2 + far],
-                        far,
-                    )
+                run = _add_axis(run, own, other, by_across, RULES, KIND, _ACROSS)
+                run = _add_axis(run, own, other, by_up, RULES, KIND, _UP)
         total = Value(
             total.by_start + run.by_start, total.by_stop + run.by_stop, total.value + run.value
         )
