@@ -69,6 +69,26 @@ def test_gradcheck(shape, cells):
     assert torch.autograd.gradcheck(lambda x: summary(layer(x)), x, fast_mode=True)
 
 
+@pytest.mark.parametrize("cells", ["top", "vertices"])
+@pytest.mark.parametrize("superlevel", [False, True])
+def test_images_that_share_a_sheet_keep_their_own_bars_and_pixels(cells, superlevel):
+    random = np.random.default_rng(0)
+    images = []
+    for _ in range(150):  # Tied and partly absent pixels within absent margins, on several sheets.
+        inner = random.choice([0, 1, 2, 3, INF], random.integers(0, 12, 2))
+        images.append(np.pad(inner, random.integers(0, 3, (2, 2)), constant_values=INF))
+    layer = CubicalPersistence(cells=cells, superlevel=superlevel, generators=True)
+    for image, ours in zip(images, layer(images), strict=True):
+        alone = layer([image])
+        assert torch.equal(ours.bars, alone.bars)
+        assert torch.equal(ours.generators, alone.generators)
+        signed = np.where(image == INF, INF, -image) if superlevel else image
+        picked = np.append(signed, INF)[ours.generators[..., 0].numpy()]
+        np.testing.assert_array_equal(picked, ours.bars)
+        if image.size:
+            assert_same(ours.to_arrays()[0], plain(signed, cells))
+
+
 def test_uint8_superlevel_does_not_wrap_round():
     series = torch.tensor([[200, 0, 120, 40, 90]], dtype=torch.uint8)
     diagrams = CubicalPersistence(ndim=1, superlevel=True)(series)
@@ -202,7 +222,7 @@ def test_the_engine_does_no_work_once_it_is_stopped():
     pixels, shapes = np.random.default_rng(0).random(2000, np.float32), np.full((2, 3), 10)
     for stop in (0, 1):
         sizes = np.zeros((2, 3), np.int64)
-        grid_bars(pixels, shapes, star_of(3), sizes, False, True, np.full(1, stop, np.uint8))
+        grid_bars(pixels, shapes, star_of(3), sizes, False, True, True, np.full(1, stop, np.uint8))
         assert (sizes > 0).sum() == (0 if stop else 6)
 
 

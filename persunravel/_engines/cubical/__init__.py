@@ -40,6 +40,6 @@ def find_bars(
     else:
         padded = np.ones((len(shapes), 3), np.int64)
         padded[:, -ndim:] = shapes
-        arguments = pixels, padded, star_of(ndim), sizes, superlevel, top
+        arguments = pixels, padded, star_of(ndim), sizes, superlevel, top, paired
         bars, places = call_stoppable(grid_bars, *arguments)
     return Pairs(bars.reshape(-1, 2), sizes.ravel(), places.reshape(-1, 2, 1) if paired else None)

@@ -62,11 +62,17 @@ def grid_of(planes: int, rows: int, columns: int, offsets: Offsets) -> Grid:
 @inlined
 def pixel_at(grid: Grid, site: int) -> int:
     """The index in the flattened image of the pixel at a site."""
-    inner = np.uint32(site - grid.margin)
-    pixel = signed(inner) - signed(inner // np.uint32(grid.row_step))
+    return pixel_from(grid, site - grid.margin, grid.columns)
+
+
+@inlined
+def pixel_from(grid: Grid, sites: int, columns: int) -> int:
+    """How many pixels lie in so many sites from a first pixel, in an image of so many columns."""
+    rows = signed(np.uint32(sites) // np.uint32(grid.row_step))
+    pixels = sites + rows * (columns - grid.row_step)
     if grid.planes > 1:
-        pixel -= signed(inner // np.uint32(grid.plane_step)) * grid.columns
-    return pixel
+        pixels -= signed(np.uint32(sites) // np.uint32(grid.plane_step)) * columns
+    return pixels
 
 
 @inlined
@@ -116,19 +122,26 @@ def level_of(pixel: float, sign: float, far: float) -> float:
     return level if level > -far else -far
 
 
+@inlined
+def write_levels(
+    pixels: Values, pixel: int, values: Values, site: int, count: int, superlevel: bool, dual: bool
+) -> None:
+    """Write the levels of `count` pixels, from `pixel` on, to their sites. The dual's are negated."""
+    sign = in_type_of(pixels, -1.0 if superlevel else 1.0)
+    flip = in_type_of(pixels, -1.0 if dual else 1.0)
+    far = in_type_of(pixels, FAR)
+    for i in range(count):
+        values[unsigned(site + i)] = flip * level_of(pixels[unsigned(pixel + i)], sign, far)
+
+
 @subroutine
 def framed(grid: Grid, pixels: Values, superlevel: bool, dual: bool) -> Values:
     """The levels of the flat pixels at their sites, negated if `dual`. Only the frame is infinite."""
     values = scratch(grid.size, pixels.dtype)
-    sign = in_type_of(pixels, -1.0 if superlevel else 1.0)
-    flip = in_type_of(pixels, -1.0 if dual else 1.0)
-    far = in_type_of(pixels, FAR)
     for plane in range(grid.planes):
         for row in range(grid.rows):
-            source = (plane * grid.rows + row) * grid.columns
-            target = grid.margin + plane * grid.plane_step + row * grid.row_step
-            for column in range(grid.columns):
-                level = level_of(pixels[unsigned(source + column)], sign, far)
-                values[unsigned(target + column)] = flip * level
-    fill_frame(grid, values, flip * np.inf)
+            pixel = (plane * grid.rows + row) * grid.columns
+            site = grid.margin + plane * grid.plane_step + row * grid.row_step
+            write_levels(pixels, pixel, values, site, grid.columns, superlevel, dual)
+    fill_frame(grid, values, -np.inf if dual else np.inf)
     return values

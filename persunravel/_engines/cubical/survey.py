@@ -53,7 +53,7 @@ def survey_of(grid: Grid, star: Star, values: Values) -> Survey:
     )
     if star.ndim == 2:
         _image_patterns(grid, values, survey.patterns)
-        _read_image_patterns(grid, survey)
+        _read_image_patterns(grid, values, survey)
     else:
         _volume_patterns(grid, star, values, survey.patterns)
         _read_volume_patterns(grid, star, survey)
@@ -147,23 +147,29 @@ def _image_patterns(grid: Grid, values: Values, patterns: Bits) -> None:
 
 
 @inlined
-def _read_image_patterns(grid: Grid, survey: Survey) -> None:
-    """With no table, these loops vectorise."""
+def _read_image_patterns(grid: Grid, values: Values, survey: Survey) -> None:
+    """With no table, these loops vectorise. On a sheet, only its values tell where the frame is."""
+    level = values[grid.margin :]
     inner = survey.patterns[grid.margin : grid.size - grid.margin]
     down = survey.down[grid.margin :]
     up = survey.up[grid.margin :]
     roles = survey.roles[grid.margin :]
     for i in range(len(inner)):
         pattern = signed(inner[i])
-        down[i] = grid.margin + i + _image_step(grid, pattern & -pattern)
-        up[i] = grid.margin + i + _image_step(grid, ~pattern & (pattern + 1))
+        inside = -signed(abs(level[i]) < np.inf)
+        site = grid.margin + i
+        # The first cell that a lower star has is an edge, and the first that it lacks may be any.
+        down[i] = inside & (site + _image_step(grid, pattern & -pattern & 15))
+        up[i] = inside & (site + _image_step(grid, ~pattern & (pattern + 1)))
     for i in range(len(inner)):
         pattern = signed(inner[i])
+        inside = -signed(abs(level[i]) < np.inf)
         # Going round the pixel, each arc of lower neighbours ends in an edge with no next square.
         followed = pattern >> 4 & 1 | pattern >> 5 & 6 | pattern >> 2 & 8
         arc_ends = pattern & 15 ^ followed
         saddle = np.int32(arc_ends & (arc_ends - 1)) != 0
-        roles[i] = _role(pattern == 0, pattern == 255, saddle)
+        roles[i] = inside & _role(pattern == 0, pattern == 255, saddle)
+        inner[i] = inside & pattern
 
 
 @inlined
