@@ -12,6 +12,7 @@ from matplotlib.markers import MarkerStyle
 from matplotlib.ticker import MaxNLocator
 from matplotlib.tri import Triangulation
 
+from persunravel._runtime.arrays import as_array
 from persunravel.diagrams import Diagrams
 from persunravel.explain._models import Model
 from persunravel.explain._outputs import class_name
@@ -50,8 +51,9 @@ def decision(
         x: The diagrams, or a pipeline's raw data.
         y: Their true labels.
         ax: The axes to draw on, by default those of a new figure.
-        support: The indices in x of the support vectors, which get a ring: an SVM's `support_`, if
-            x starts with its training diagrams. With two classes the margins ±1 are drawn too.
+        support: A mask or the indices in x of the support vectors, which get a ring: an SVM's
+            `support_`, if x starts with its training diagrams. With two classes the margins ±1
+            are drawn too.
         gram: The kernel matrix of x for the view, by default Hilbert's after `Rescale.fit(x)`.
             An estimator's `gram(x)` gives the view in its own kernel.
 
@@ -145,7 +147,8 @@ def _view(
     keys = _classes(ax, points, labels, classes)
     area = marker_area(len(x))
     if support is not None:
-        across, up = points[as_floats(support).astype(np.intp)].T
+        rows = as_array(support, name="support")
+        across, up = points[rows if rows.dtype == bool else rows.astype(np.intp)].T
         rings = ax.scatter(across, up, 3 * area, fc="none", ec="0.15", lw=0.6, zorder=3)
         keys[rings] = "support vector"
     if (wrong := predicted != labels).any():

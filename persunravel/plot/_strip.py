@@ -106,8 +106,8 @@ class Plane:
         head, before = _first_weight(layers)
         if head is None:
             raise TypeError(
-                f"A {type(weight).__name__} has no weight on the strip. Pass a linear model, or one "
-                "plane of shape (rows, columns)."
+                f"A {type(weight).__name__} has no weight on the strip. Pass a linear model, "
+                'such as an estimator with kernel="linear", or one plane of shape (rows, columns).'
             )
         planes = as_floats(head.weight)
         planes = planes.reshape(-1, head.channels or 1, *planes.shape[-2:])

@@ -25,7 +25,7 @@ Split = tuple[Diagrams | Tensor, Tensor]
 
 def class_indices(labels: Any, samples: int) -> Tensor:
     """Check that each of so many samples has one whole number as its label."""
-    given = as_tensor(labels)
+    given = as_tensor(labels, name="The labels, which are class indices,")
     if given.shape != (samples,) or samples == 0:
         raise ValueError(
             f"Expected at least one sample, and a label for each, but got {samples} samples and "

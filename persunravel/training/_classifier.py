@@ -109,6 +109,11 @@ class StripClassifier(Module):
     def test_step(self, batch: tuple[Any, Tensor], batch_idx: int) -> None:
         self._evaluate("test", *batch)
 
+    def predict_step(self, batch: Any, batch_idx: int = 0) -> Tensor:
+        """The scores of a minibatch, with or without its labels."""
+        scores: Tensor = self(batch[0] if _has_labels(batch) else batch)
+        return scores
+
     @property
     def _place(self) -> torch.device:
         """Where the weight is. Lightning's `device` misses a move by a parent that is a plain module."""
@@ -150,6 +155,14 @@ def strip_scores(linear: HilbertLinear, x: Inputs) -> Tensor:
         return functional.strip_affine(
             x, linear.weight, linear.bias, pixel_area=linear.pixel_area, channels=linear.channels
         )
+
+
+def _has_labels(batch: Any) -> bool:
+    """Two clouds, two series and two padded degrees are pairs too, but of arrays of one kind."""
+    if not isinstance(batch, list | tuple) or len(batch) != 2:
+        return False
+    is_vector = [isinstance(part, Tensor) and part.ndim == 1 for part in batch]
+    return is_vector == [False, True]
 
 
 def hits(scores: Tensor, labels: Tensor) -> Tensor:

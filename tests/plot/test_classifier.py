@@ -9,6 +9,7 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import SVC
 
 from persunravel import Diagrams, plot
+from persunravel.estimators import HilbertSVC
 from persunravel.estimators import HilbertGPClassifier
 from persunravel.nn import HilbertGram
 
@@ -96,3 +97,13 @@ def test_bad_input_is_explained():
             plot.decision(svm, X[rows], y[rows])
     with pytest.raises(ValueError, match="ovr"):
         plot.decision(svm.set_params(svc__decision_function_shape="ovo"), X, y)
+
+
+def test_a_mask_marks_the_same_support_vectors_as_their_indices():
+    x = Diagrams.from_arrays([[[(0, 1)]], [[(0, 2)]], [[(3, 5)]], [[(3, 6)]]])
+    svc = HilbertSVC(pixel_columns=8).fit(x, list("aabb"))
+    by_index, by_mask = (
+        plot.decision(svc, x, list("aabb"), support=support).collections[1].get_offsets()
+        for support in ([2, 3], [False, False, True, True])
+    )
+    np.testing.assert_array_equal(by_mask, by_index)

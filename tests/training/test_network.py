@@ -178,6 +178,15 @@ def test_float64_data_train_on_a_device_without_that_type():
     assert losses == pytest.approx([losses[0]] * 3, rel=0.02)
 
 
+def test_a_trainer_predicts_on_batches_with_and_without_labels():
+    x, y = rings(6)
+    model = StripNetwork(Identity(), degrees=2, pixel_columns=4)
+    torch.nn.init.normal_(model.linear.weight)
+    labelled = DiagramDataModule((x, y), test=(x, y), batch_size=4).test_dataloader()
+    for batches in (labelled, DataLoader(x, 4), DataLoader([x.to_padded()], batch_size=None)):
+        torch.testing.assert_close(torch.cat(trainer().predict(model, batches)), model(x))
+
+
 def test_bad_input_is_named():
     x, y = rings(6, 3)
     model = StripNetwork(Identity(), degrees=2)
