@@ -16,7 +16,7 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 from persunravel import Diagrams
 from persunravel.datasets import read_tu, read_ucr
-from persunravel.estimators import HilbertLogisticRegression, join_channels
+from persunravel.estimators import HilbertLogisticRegression
 from persunravel.persistence import (
     AlphaPersistence,
     CubicalPersistence,
@@ -30,18 +30,19 @@ def graph_diagrams(path: Path) -> tuple[Diagrams, torch.Tensor]:
     """Extended persistence of the heat that stays at each vertex."""
     graphs = read_tu(path)
     heat = HeatKernelSignature(times=(0.1, 10))(graphs.edge_index, batch=graphs.batch)
-    return GraphPersistence(extended=True)(
-        graphs.edge_index, heat, batch=graphs.batch
-    ), graphs.labels
+    diagrams = GraphPersistence(extended=True)(graphs.edge_index, heat, batch=graphs.batch)
+    return diagrams, graphs.labels
 
 
 def series_diagrams(paths: Sequence[Path]) -> tuple[Diagrams, torch.Tensor]:
     """Three channels: the valleys, the peaks, and the loops of the delay embedding."""
-    series, labels = map(torch.cat, zip(*map(read_ucr, paths), strict=True))
+    files = [read_ucr(path) for path in paths]
+    series = torch.cat([values for values, _ in files])
+    labels = torch.cat([classes for _, classes in files])
     valleys = CubicalPersistence(ndim=1)(series)
     peaks = CubicalPersistence(ndim=1, superlevel=True)(series)
     loops = AlphaPersistence()(DelayEmbedding(dimension=2, delay=5)(series))
-    return join_channels(valleys, peaks, loops), labels
+    return Diagrams.join_channels(valleys, peaks, loops), labels
 
 
 def main(

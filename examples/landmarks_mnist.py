@@ -11,6 +11,7 @@ import torch
 from sklearn.metrics import ConfusionMatrixDisplay
 from torchvision.datasets import MNIST
 
+from persunravel import Diagrams
 from persunravel.estimators import LandmarkClassifier
 from persunravel.persistence import CubicalPersistence, HeightFiltration
 
@@ -25,13 +26,13 @@ def main(
     train, test = (MNIST(folder, train=part, download=True) for part in (True, False))
     # Sweeping a digit in 16 directions records where its strokes start, meet and close a loop.
     persistence = torch.nn.Sequential(HeightFiltration(directions=16), CubicalPersistence())
-    x, y, x_test = (
-        persistence(train.data[:samples]),
-        train.targets[:samples],
-        persistence(test.data),
-    )
+    # The sweeps are far larger than their diagrams, so they are made a batch at a time.
+    x = Diagrams.cat([persistence(batch) for batch in train.data[:samples].split(500)])
+    x_test = Diagrams.cat([persistence(batch) for batch in test.data.split(500)])
+    y = train.targets[:samples]
 
-    scores, predictions = {}, {}
+    scores = {}
+    predictions = {}
     for selection in ("random", "discrepancy", "kmeans", "residual"):
         model = LandmarkClassifier(
             n_landmarks=landmarks, selection=selection, pixel_columns=12, sqrt=True

@@ -1,4 +1,4 @@
-"""The main job step by step, on padded tensors and with a training loop of your own."""
+"""The demo step by step, on padded tensors and with a training loop of your own."""
 
 from pathlib import Path
 
@@ -18,7 +18,13 @@ from persunravel.nn import (
 )
 
 
-def main(per_class=40, columns=200, steps=1000, figure=Path("figures/sphere_torus.png")):
+def main(
+    per_class: int = 40,
+    columns: int = 200,
+    steps: int = 1000,
+    figure: Path = Path("figures/sphere_torus.png"),
+) -> list[float]:
+    """Return the test accuracy of the SVM's bitmap, before and after gradient descent."""
     # 1. Diagrams, as one padded (clouds, bars, 2) tensor a degree. Padded tensors have no weights,
     # so each cloud gets the bars of its 25 subsamples at full weight.
     clouds, labels = datasets.sphere_torus(per_class)
@@ -28,11 +34,8 @@ def main(per_class=40, columns=200, steps=1000, figure=Path("figures/sphere_toru
     train, test = slice(0, per_class // 2), slice(per_class // 2, None)
     training = [degree[train] for degree in diagrams]
 
-    # 2. The Gram matrix. A diagram without a batch axis gives one row, of shape (1, n).
-    gram = HilbertGram()
-    rows = torch.cat(
-        [gram([degree[i] for degree in diagrams], training) for i in range(len(labels))]
-    )
+    # 2. The Gram matrix between all clouds and the training clouds.
+    rows = HilbertGram()(diagrams, training)
 
     # 3. An SVM on it.
     svm = SVC(kernel="precomputed").fit(rows[train], labels[train])
@@ -48,7 +51,7 @@ def main(per_class=40, columns=200, steps=1000, figure=Path("figures/sphere_toru
     strip = StripAffineFunctional(weight=normal, bias=bias, pixel_area=biplane.pixel_area)
     model = torch.nn.Sequential(strip, torch.nn.Sigmoid())
 
-    def report(name):
+    def report(name: str) -> float:
         with torch.no_grad():
             chances = model(bitmaps[test])
         accuracy = ((chances > 0.5) == labels[test]).float().mean().item()
@@ -78,6 +81,7 @@ def main(per_class=40, columns=200, steps=1000, figure=Path("figures/sphere_toru
     canvas.colorbar(image, ax=axes, label="weight: red for a torus")
     figure.parent.mkdir(parents=True, exist_ok=True)
     canvas.savefig(figure, dpi=130)
+    plt.close(canvas)
     return accuracies
 
 

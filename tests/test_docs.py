@@ -7,6 +7,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 PAGES |= {str(page.relative_to(ROOT)): page for page in sorted(ROOT.glob("benchmarks/**/*.md"))}
+PAGES["examples/README.md"] = ROOT / "examples" / "README.md"
 
 
 def code_of(page):
@@ -20,8 +21,24 @@ def test_the_code_runs(name, tmp_path, monkeypatch):
     plt.close("all")
 
 
+def prose_of(page):
+    return re.sub(r"(?s)```.*?```", "", page.read_text(encoding="utf-8"))
+
+
+def anchors_of(page):
+    headings = re.findall(r"(?m)^#+ (.*)", prose_of(page))
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("name", PAGES)
 def test_the_links_lead_somewhere(name):
-    text = re.sub(r"(?s)```.*?```", "", PAGES[name].read_text(encoding="utf-8"))
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", text)
-    assert [target for target in targets if not (PAGES[name].parent / target).exists()] == []
+    page = PAGES[name]
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose_of(page)):
+        target = page.parent / path if path else page
+        assert target.exists()
+        assert not anchor or anchor in anchors_of(target)
+
+
+def test_every_example_is_listed():
+    listed = re.findall(r"\]\((\w+\.py)\)", prose_of(PAGES["examples/README.md"]))
+    assert sorted(listed) == sorted(script.name for script in ROOT.glob("examples/*.py"))
