@@ -9,8 +9,7 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import SVC
 
 from persunravel import Diagrams, plot
-from persunravel.estimators import HilbertSVC
-from persunravel.estimators import HilbertGPClassifier
+from persunravel.estimators import HilbertGPClassifier, HilbertSVC
 from persunravel.nn import HilbertGram
 
 GRAM = HilbertGram(range_intervals=(0, 4))
