@@ -71,9 +71,15 @@ class ProbitGP(gpytorch.models.ApproximateGP):  # type: ignore[misc]
     def fit(
         self, rows: Tensor, targets: Tensor, weights: Tensor | None = None, *, steps: int = 100
     ) -> Self:
-        """Raise the evidence lower bound on (n, outputs) targets of 0 and 1, in seeded minibatches.
+        """Raise the evidence lower bound in seeded minibatches.
 
         The posterior takes natural-gradient steps, and the kernel's scales take Adam's.
+
+        Args:
+            rows: (n, 1) rows of the kernel's table.
+            targets: (n, outputs) values of 0 and 1.
+            weights: (n,) factors on the samples' log likelihoods, by default 1.
+            steps: The number of minibatches.
         """
         weights = torch.ones_like(rows[:, 0]) if weights is None else weights
         natural = gpytorch.optim.NGD(self.variational_parameters(), num_data=1, lr=_NATURAL_RATE)

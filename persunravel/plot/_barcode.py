@@ -38,7 +38,8 @@ def barcode(
     x = as_diagrams(x)
     x = x[pick("sample", sample, len(x))]
     shown = drawn(x, channel)
-    bars, degrees = as_floats(x.bars)[shown], places(x)[2][shown]
+    bars = as_floats(x.bars)[shown]
+    degrees = places(x).degree[shown]
     weights = np.abs(as_floats(x.weights_or_ones()))[shown]
     scale = Scale.of(bars, window)
     counts = np.bincount(degrees, minlength=x.degrees)
@@ -47,14 +48,16 @@ def barcode(
     bottoms = heights.cumsum() - heights
 
     ax = axes(ax)
-    points = 0.6 * 72 * ax.bbox.height / ax.figure.dpi / heights.sum()
+    # The lines of a band fill about 60% of its height, within bounds on their thickness.
+    points_per_unit = 72 * ax.bbox.height / ax.figure.dpi / heights.sum()
     for degree, count in enumerate(counts):
         rows = np.flatnonzero(degrees == degree)
         rows = rows[np.lexsort([-bars[rows, 0], bars[rows, 1] - bars[rows, 0]])]
-        levels = bottoms[degree] + heights[degree] * (
-            0.06 + 0.88 * (np.arange(count) + 0.5) / max(count, 1)
+        spacing = heights[degree] / max(count, 1)
+        levels = (
+            bottoms[degree] + 0.06 * heights[degree] + 0.88 * spacing * (np.arange(count) + 0.5)
         )
-        full = np.clip(points * heights[degree] / max(count, 1), 0.8, 4)
+        full = np.clip(0.6 * points_per_unit * spacing, 0.8, 4)
         widths = full * weights[rows] / (weights.max(initial=0) or 1)
         births, deaths = scale.clip(bars[rows]).T
         ax.hlines(levels, births, deaths, colors=f"C{degree}", linewidths=widths)

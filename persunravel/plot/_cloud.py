@@ -9,9 +9,13 @@ from persunravel.plot._canvas import Floats, as_floats, axes
 
 
 def cloud(points: Any, *, ax: Axes | None = None, **style: Any) -> Axes:
-    """Draw a cloud of shape (points, 2) or (points, 3), on equal scales.
+    """Draw a cloud in the plane or in space, on equal scales.
 
-    A cloud in space needs axes with `projection="3d"`. `style` goes to matplotlib's `scatter`.
+    Args:
+        points: (points, 2) or (points, 3) coordinates.
+        ax: The axes to draw on, by default those of a new figure. A cloud in space needs axes with
+            `projection="3d"`.
+        style: Arguments of matplotlib's `scatter`.
 
     Example:
         >>> import torch

@@ -1,6 +1,6 @@
 """Diagrams as points: in the plane of birth and death, and unravelled on the strip."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -103,15 +103,22 @@ def unravelled(
     return ax
 
 
-def places(x: Diagrams) -> tuple[NDArray[np.intp], ...]:
-    """Each bar's sample, channel and degree."""
-    return tuple(on_host(place) for place in x.places())
+class Places(NamedTuple):
+    """Each bar's sample, channel and degree, on the host."""
+
+    sample: NDArray[np.intp]
+    channel: NDArray[np.intp]
+    degree: NDArray[np.intp]
+
+
+def places(x: Diagrams) -> Places:
+    return Places(*map(on_host, x.places()))
 
 
 def drawn(x: Diagrams, channel: int | None) -> NDArray[np.bool_]:
     """Mark the bars of one channel, without the padding."""
     births, deaths = as_floats(x.bars).T
-    chosen = places(x)[1] == pick("channel", channel, x.channel_count)
+    chosen = places(x).channel == pick("channel", channel, x.channel_count)
     return np.asarray(chosen & (births < deaths))
 
 

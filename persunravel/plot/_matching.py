@@ -77,7 +77,7 @@ def matching(
 
     ax = axes(ax)
     _moves(ax, points, on_host(found.pairs), as_floats(found.lengths))
-    degrees = [places(side)[2] for side in sides]
+    degrees = [places(side).degree for side in sides]
     present = np.unique(np.concatenate(degrees))
     # The second diagram is hollow and larger, so that it hides no bar that stays in place.
     styles: tuple[dict[str, Any], ...] = (

@@ -65,8 +65,10 @@ def diagram_shares(
     """
     one = _Explanation.of(shares, sample, output, classes)
     x = one.shares.diagrams
-    shown, degrees = drawn(x, channel), places(x)[2]
-    bars, values = as_floats(x.bars), as_floats(one.shares.values)
+    shown = drawn(x, channel)
+    degrees = places(x).degree
+    bars = as_floats(x.bars)
+    values = as_floats(one.shares.values)
     scale = Scale.of(bars[shown], None)
     limit = centred(values[shown], limit).vmax or 1
     totals = as_floats(one.shares.by_degree()).reshape(-1, x.degrees)[channel or 0]
@@ -127,7 +129,8 @@ def bar_shares(
     one = _Explanation.of(shares, sample, output, classes)
     x = one.shares.diagrams
     shown = drawn(x, channel)
-    values, degrees = as_floats(one.shares.values)[shown], places(x)[2][shown]
+    values = as_floats(one.shares.values)[shown]
+    degrees = places(x).degree[shown]
     plane = None
     ranges = [x.range_intervals, range_intervals]
     if weight is not None:

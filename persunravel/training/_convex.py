@@ -74,7 +74,11 @@ class ConvexTraining(StripClassifier):
         """Start from an imported SVM, whose class i becomes the label i.
 
         With many classes, the score of class i is Σ_j f_ij / classes, over its contests f_ij.
-        `settings` are the constructor's, less those that the SVM fixes.
+
+        Args:
+            dual: The result of `HilbertDual.from_svm` for a classifier.
+            pixel_columns: The number of pixels across the range.
+            settings: Any of `energy`, `variational`, `padding` and `tolerance`. The SVM fixes the rest.
         """
         if dual.classes is None:
             raise ValueError("This SVM is a regression. Start from an SVC or a NuSVC.")
@@ -100,6 +104,10 @@ class ConvexTraining(StripClassifier):
         """Set the penalties with the least Brier score in five-fold validation on a training set.
 
         It validates a logistic regression on at most 4,000 samples, whose bitmaps it holds in memory.
+
+        Args:
+            x: Rescaled diagrams, or their bitmaps.
+            labels: A class index for each sample.
         """
         x, labels = labelled(x, labels)
         indices = self._checked_labels(labels, len(x)).cpu()
