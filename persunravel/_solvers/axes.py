@@ -37,3 +37,10 @@ class Spread(NamedTuple):
         left, lengths, right = torch.linalg.svd(basis.T @ centred, full_matrices=False)
         root = len(vectors) ** 0.5
         return cls(mean, basis @ left * root, lengths[:, None] / root * right)
+
+    def leading(self, count: int) -> tuple[Tensor, Tensor]:
+        """The unit directions and the lengths of the first axes, without those of mere rounding."""
+        axes = self.axes[:count]
+        lengths = torch.linalg.vector_norm(axes, dim=1)
+        kept = lengths > lengths[0] * torch.finfo(axes.dtype).eps ** 0.5
+        return axes[kept] / lengths[kept, None], lengths[kept]

@@ -12,6 +12,7 @@ from torch.nn import Module, Sequential
 from persunravel._runtime.arrays import on_host
 from persunravel._runtime.ragged import starts_of
 from persunravel.diagrams import Diagrams
+from persunravel.diagrams._container import check_channels_computed
 from persunravel.nn import Rescale
 from persunravel.nn._state import StatefulLayer
 
@@ -25,6 +26,8 @@ class Domain:
     degrees: int
     #: Some raw training samples, with which explanations compare. Release 0.1 kept none.
     examples: Diagrams | None = None
+    #: How many degrees each channel had bars in, if that is known.
+    filled: tuple[int, ...] = ()
 
     @property
     def channel_count(self) -> int:
@@ -42,6 +45,8 @@ class Domain:
                 f"These diagrams have bars above degree {self.degrees - 1}, the highest that the "
                 "estimator was fitted on. Compute them with the same max_degree as in training."
             )
+        if self.filled:
+            check_channels_computed(x, self.filled)
         return x.with_degrees(self.degrees)
 
     def typical(self, x: Diagrams) -> Tensor | None:

@@ -14,7 +14,6 @@ from persunravel.estimators._domain import Domain
 from persunravel.estimators._scaling import DegreeWeights, Scaling
 from persunravel.estimators._vectorisers import Pixels, SquareRoot, Vectoriser, weight_of
 from persunravel.rkhs import Points
-from persunravel.rkhs.points import join
 
 # Models that release 0.1 saved look for `SquareRoot` here.
 __all__ = ["MOST_FITTED", "Embedding", "SquareRoot", "draw_rows"]
@@ -24,11 +23,11 @@ P = TypeVar("P", bound=Points)
 #: An embedding is fitted on at most this many samples.
 MOST_FITTED = 5000
 
-#: Features are computed for about this many values, or bars, at a time.
+#: A learner gets points of about this many values, or bars, at a time.
 _BLOCK = 2**22
 
-#: Rescaling takes many passes, so it gets about this many bars at a time, which stay in cache.
-_CACHED_BARS = 2**17
+#: Features take several passes, so they are made in parts of this size, which stay in cache.
+_CACHED = 2**19
 
 
 def draw_rows(samples: int, count: int, random: np.random.RandomState | None = None) -> Tensor:
@@ -55,30 +54,27 @@ class Embedding:
 
     def blocks(self, x: Points) -> Iterator[tuple[slice, Points]]:
         """Consecutive rows of x, and their points, so that the scratch memory is bounded."""
-        size = self._width(x)
-        if isinstance(x, Diagrams):
-            assert self.domain is not None
-            x = self.domain.check(x)
-            size = max(size, x.bar_count // len(x))
-        step = min(2048, max(1, _BLOCK // max(size, 1)))
-        for start in range(0, len(x), step):
-            rows = slice(start, start + step)
-            yield rows, self._points(x[rows])
+        x = self._checked(x)
+        for rows in self._runs(x, _BLOCK):
+            yield rows, self(x[rows])
 
     def __call__(self, x: Points) -> Points:
-        if isinstance(x, Diagrams) and self.vectoriser is None:
-            return join([points for _, points in self.blocks(x)])
-        return self.vectors(x)
+        if isinstance(x, Tensor) or self.vectoriser is not None:
+            return self.vectors(x)
+        assert self.domain is not None
+        # The exact kernel's entries are large and close together.
+        x = self.domain.map(self.domain.check(x), torch.float64)
+        return x if self.degree_weights is None else self.degree_weights.forward(x)
 
     def vectors(self, x: Points) -> Tensor:
         """All the points in one matrix, which they must fit."""
+        x = self._checked(x)
         shape = (len(x), self._width(x))
         dtype = torch.promote_types(x.dtype, torch.float32)
         check_memory("The features", shape, dtype, x.device)
         vectors = torch.empty(shape, dtype=dtype, device=x.device)
-        for rows, points in self.blocks(x):
-            assert isinstance(points, Tensor)
-            vectors[rows] = points
+        for rows in self._runs(x, _CACHED):
+            vectors[rows] = self.scaling(self._unscaled(x[rows]))
         return vectors
 
     def without_strays(self, points: P, x: Points) -> P:
@@ -103,17 +99,24 @@ class Embedding:
             return x.shape[1]
         return 0 if self.vectoriser is None else int(self.vectoriser.mask.sum())
 
-    def _points(self, x: Points) -> Points:
+    def _checked(self, x: Points) -> Points:
         if isinstance(x, Tensor):
-            return self.scaling(x)
+            return x
         assert self.domain is not None
-        if self.vectoriser is None:  # The exact kernel's entries are large and close together.
-            x = self.domain.map(x, torch.float64)
-            return x if self.degree_weights is None else self.degree_weights.forward(x)
-        step = max(1, _CACHED_BARS * len(x) // max(x.bar_count, 1))
-        parts = (x[start : start + step] for start in range(0, len(x), step))
-        vectors = [self.vectoriser(self.domain.map(part, torch.float32)) for part in parts]
-        return self.scaling(torch.cat(vectors))
+        return self.domain.check(x)
+
+    def _runs(self, x: Points, values: int) -> Iterator[slice]:
+        """Consecutive rows that hold about so many values, or bars."""
+        bars = x.bar_count // len(x) if isinstance(x, Diagrams) else 0
+        step = min(2048, max(1, values // max(self._width(x), bars, 1)))
+        return (slice(start, start + step) for start in range(0, len(x), step))
+
+    def _unscaled(self, x: Points) -> Tensor:
+        if isinstance(x, Tensor):
+            return x
+        assert self.domain is not None
+        assert self.vectoriser is not None
+        return self.vectoriser(self.domain.map(x, torch.float32))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "domain" in state:

@@ -13,6 +13,7 @@ from torch.nn import Module
 from persunravel import nn
 from persunravel._runtime.checks import check_count
 from persunravel.diagrams import Diagrams
+from persunravel.diagrams._container import filled_degrees
 from persunravel.estimators._domain import Domain
 from persunravel.estimators._embedding import MOST_FITTED, Embedding, draw_rows
 from persunravel.estimators._layer_features import LayerOutput, SideBySide
@@ -104,9 +105,11 @@ def fit_domain(x: Diagrams, rescale: nn.Rescale | None, layers: Sequence[object]
     if rescale is None and (rescaling := _first(layers, "rescaling")):
         rescale = nn.Rescale.from_rescaling(rescaling)
     if rescale is None:
-        limits = _first(layers, "range_intervals") or DEFAULT_RANGE
-        rescale = nn.Rescale.fit(x, range_intervals=limits)
-    return Domain(copy.deepcopy(rescale).to("cpu"), x.channels, x.degrees, draw_examples(x))
+        rescale = nn.Rescale(range_intervals=_first(layers, "range_intervals") or DEFAULT_RANGE)
+    if rescale.kind == "linear" and not rescale.windows:
+        rescale = nn.Rescale.fit(x, range_intervals=rescale.range_intervals, margin=rescale.margin)
+    rescale = copy.deepcopy(rescale).to("cpu")
+    return Domain(rescale, x.channels, x.degrees, draw_examples(x), tuple(filled_degrees(x)))
 
 
 def draw_examples(x: Diagrams) -> Diagrams:

@@ -62,7 +62,7 @@ class LayerOutput:
 
     def __call__(self, x: Diagrams) -> Tensor:
         vectors = _apply(self.layer, x).reshape(len(x), -1).to(x.dtype)
-        if not vectors.isfinite().all():
+        if not vectors.sum().isfinite():
             raise ValueError(
                 f"features={self.layer!r} gave NaN or ∞. Mind that essential bars die at ∞."
             )

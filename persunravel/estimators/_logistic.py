@@ -38,7 +38,8 @@ class HilbertLogisticRegression(Classifier, DiagramEstimator):
             or "perslay"; any torch layer on rescaled diagrams; or a list of these, side by side.
             Only a bitmap alone is smoothed; the others get the `energy` penalty and no other.
         pixel_columns: The bitmap's pixels across the range.
-        rescale: The map into the range. By default `Rescale.fit` makes one from the training set.
+        rescale: The map into the range. One without windows, such as `Rescale(margin=0.05)` or the
+            default `Rescale()`, is fitted to the training set.
         sqrt: Take each feature's square root, so that a few long bars count against many short ones.
 
     Attributes:

@@ -83,7 +83,8 @@ class HilbertKernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):  # 
             or "perslay"; any torch layer on rescaled diagrams; or a list of these, side by side.
         pixel_columns: The bitmap's pixels across the range. Without `features`, None gives the
             exact Hilbert kernel.
-        rescale: The map into the range. By default `Rescale.fit` makes one from the training set.
+        rescale: The map into the range. One without windows, such as `Rescale(margin=0.05)` or the
+            default `Rescale()`, is fitted to the training set.
         sqrt: Take each feature's square root, so that a few long bars count against many short ones.
         balance: Scale the channels to equal variances, for filtrations of unlike kinds.
         balance_degrees: Scale the degrees to equal variances, so that the many bars of one cannot

@@ -1,4 +1,4 @@
-"""Balancing and whitening: a fitted, linear change of the features' units."""
+"""Balancing, whitening and projecting: fitted, linear changes of the features."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Self
@@ -6,8 +6,9 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
+from persunravel._solvers.axes import Spread
 from persunravel.diagrams import Diagrams
-from persunravel.rkhs import Whitening
+from persunravel.rkhs import Points, Whitening
 from persunravel.rkhs.points import column_variances, moments
 
 
@@ -56,6 +57,32 @@ class Scaling(NamedTuple):
         if self.whitening is not None:
             normals = self.whitening(normals)
         return normals if self.scales is None else normals * self.scales
+
+
+class Projection(NamedTuple):
+    """The coordinates of vectors along their leading principal axes, after whitening."""
+
+    #: (components, features).
+    directions: Tensor
+    #: The coordinates of the mean, which are taken off.
+    centre: Tensor
+
+    @classmethod
+    def fit(cls, vectors: Tensor, components: int, axes: int) -> Self:
+        """Shrink some axes as `Whitening` does. The variances of the result add up to 1."""
+        # The last axes of a sketch are the least exact, so it has a few to spare.
+        spread = Spread.of(vectors, components + 20)
+        directions, lengths = spread.leading(components)
+        if len(lengths) == 0:
+            raise ValueError("components needs training samples that differ, but all are equal.")
+        shrunk = lengths.clamp(max=lengths[min(axes, len(lengths) - 1)])
+        factors = shrunk / lengths / torch.linalg.vector_norm(shrunk)
+        directions = directions * factors[:, None]
+        return cls(directions, directions @ spread.mean)
+
+    def __call__(self, vectors: Points) -> Tensor:
+        assert isinstance(vectors, Tensor)
+        return vectors @ self.directions.to(vectors).T - self.centre.to(vectors)
 
 
 class DegreeWeights(torch.nn.Module):

@@ -74,7 +74,9 @@ def sqrt(bitmap: Tensor) -> Tensor:
     tensor([ 0.,  2., -3.])
     """
     if not bitmap.requires_grad:
-        return bitmap.abs().sqrt_().copysign(bitmap)
+        # Most pixels are 0, on which torch's root is ten times slower than on any other number.
+        sizes = bitmap.abs().clamp_(min=torch.finfo(bitmap.dtype).tiny)
+        return sizes.sqrt_().mul_(bitmap.sign())
     return torch.where(bitmap == 0, 1, bitmap.abs()).sqrt() * bitmap.detach().sign()
 
 

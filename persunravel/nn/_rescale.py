@@ -49,7 +49,7 @@ class Rescale(StatefulLayer):
 
     Args:
         windows: One (least, greatest) for each channel, shared by its degrees. Without any, the
-            layer serves only to load a `state_dict` into.
+            layer serves to load a `state_dict` into, or as an estimator's `rescale`, which fits it.
         range_intervals: The range (m, M) to map into.
         margin: The fraction of the range to keep free at each end. With 0, a value outside its
             window raises.

@@ -27,11 +27,8 @@ class Whitening(NamedTuple):
     @classmethod
     def fit(cls, vectors: Tensor, axes: int) -> Self:
         """Shrink the first `axes` axes of (samples, features) vectors, or as many as they have."""
-        leading = Spread.of(vectors, 2 * axes + 10).axes[: axes + 1]
-        lengths = torch.linalg.vector_norm(leading, dim=1)
-        kept = lengths > lengths[0] * torch.finfo(vectors.dtype).eps ** 0.5
-        leading, lengths = leading[kept], lengths[kept]
-        return cls(leading / lengths[:, None], 1 - lengths[-1:] / lengths)
+        directions, lengths = Spread.of(vectors, 2 * axes + 10).leading(axes + 1)
+        return cls(directions, 1 - lengths[-1:] / lengths)
 
     def __call__(self, vectors: Tensor) -> Tensor:
         directions, shrinkage = (part.to(vectors) for part in self)
