@@ -21,7 +21,7 @@ from benchmarks.calls import drawn
 from benchmarks.peers import Peer
 from persunravel import Diagrams
 
-#: The rows that another table sets beside their fastest peers, by the first word of their titles.
+#: The rows that another table sets beside their fastest peers, by their titles up to a comma.
 ELSEWHERE = {
     "gram": "HilbertGram HilbertDual",
     "bitmaps": "BiplaneFromIntervals HilbertBitmap HilbertLinear HilbertFeatures bitmap_vectors",
@@ -134,6 +134,16 @@ def farthest_points(clouds: Tensor) -> Iterator[Peer]:
     yield "gudhi", lambda: [choose(cloud) for cloud in clouds.tolist()]
 
 
+def kernel_densities(clouds: Tensor) -> Iterator[Peer]:
+    grid = (torch.arange(20) + 0.5) / 20
+
+    def density(clouds: Tensor) -> Tensor:
+        bumps = (-0.5 * ((clouds[..., None] - grid) / 0.1).square()).exp()
+        return bumps[:, :, 0].mT @ bumps[:, :, 1]
+
+    yield "a matrix product in torch", lambda: [density(part) for part in clouds.split(50)]
+
+
 def components(*batches: Tensor) -> Iterator[Peer]:
     """In a plane the holes are the components of the complement, less the outer one."""
     masks = torch.cat(batches)[:, 0].numpy()
@@ -168,6 +178,7 @@ PEERS: dict[str, Callable[..., Iterator[Peer]]] = {
     "ConvBiplane": lambda x: with_original("ConvBiplane", x, 2, 4, (3, 3, 3), shift=24),
     "MaxPoolBiplane": lambda x: with_original("MaxPoolBiplane", x, (2, 2)),
     "PlaneSelect": lambda x: with_original("PlaneSelect", x, 0),
+    "KernelDensity": kernel_densities,
     "DelayEmbedding": delay_embeddings,
     "to_padded": paddings,
     "select, by length": filters,

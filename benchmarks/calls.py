@@ -145,6 +145,10 @@ LAYERS: dict[str, Build] = {
         persistence.DistanceToMeasure(bounds=(0, 1), neighbours=3, resolution=20),
         s.noise(s.bars, 2),
     ),
+    "KernelDensity": lambda s: (
+        persistence.KernelDensity(bounds=(0, 1), bandwidths=0.1, resolution=20),
+        s.noise(s.bars, 2),
+    ),
     "DelayEmbedding": lambda s: (persistence.DelayEmbedding(dimension=3), s.noise(s.bars)),
     "BettiMatchingLoss, a tenth": lambda s: (losses.BettiMatchingLoss(), s.maps(), s.masks()),
     "DiagramLoss, a tenth": lambda s: (losses.DiagramLoss(nn.HilbertLoss()), s.maps(), s.masks()),
@@ -185,7 +189,7 @@ def probit_gp(x: Diagrams, targets: Tensor) -> object:
 
 def contrast_of_a_curved_model(s: Scene) -> Case:
     model = estimators.HilbertSVC().fit(s.x[: s.tenth], s.labels[: s.tenth])
-    return functools.partial(explain.contrast, model), s.x[: s.tenth // 4]
+    return functools.partial(explain.contrast, model), s.x[:1]
 
 
 def drawn(draw: Callable[..., Any], *args: Any) -> Case:
@@ -329,7 +333,7 @@ MODELS: dict[str, Build] = {
         functools.partial(explain.contrast, linear()),
         s.x[: s.tenth],
     ),
-    "explain.contrast, HilbertSVC, a fortieth": contrast_of_a_curved_model,
+    "explain.contrast, HilbertSVC, one sample": contrast_of_a_curved_model,
 }
 
 FIGURES: dict[str, Build] = {

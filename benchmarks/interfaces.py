@@ -13,7 +13,7 @@ import re
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -30,8 +30,9 @@ from persunravel import Diagrams
 TINY = (10, 6)
 USUAL = (200, 450)
 
-#: A call is repeated for this many seconds. One that takes longer runs once after its warm-up.
+#: A call is repeated for this many seconds, unless it is long.
 BUDGET = 0.05
+LONG = 0.5
 
 
 def size_of(value: Any) -> int:
@@ -43,12 +44,26 @@ def size_of(value: Any) -> int:
     return value.stat().st_size if isinstance(value, Path) else getattr(value, "nbytes", 0)
 
 
-def measure(case: Case, warm: bool = True) -> float:
-    return seconds(functools.partial(*case), budget=BUDGET, warm=warm)
+def measure(case: Case) -> float:
+    return seconds(functools.partial(*case), budget=BUDGET)
 
 
-def megabytes(size: int) -> str:
-    return f"{size / 1e6:,.0f} MB"
+class Run(NamedTuple):
+    """The bytes of a call's result, its time, and its peak memory."""
+
+    size: int
+    time: float
+    memory: str
+
+
+def run(case: Case) -> Run:
+    """A long call runs once. A short one is repeated, since its first run meets cold memory."""
+    start = time.perf_counter()
+    result, memory = peak_memory(functools.partial(*case))
+    taken = time.perf_counter() - start
+    size = size_of(result)
+    del result
+    return Run(size, taken if taken > LONG else measure(case), f"{memory / 1e6:,.0f} MB")
 
 
 def with_backward(call: Callable[..., Any], first: Any, *rest: Any) -> Case:
@@ -74,7 +89,7 @@ def padded(call: Callable[..., Any], *args: Any) -> Case:
 def beside_peers(title: str, ours: float, case: Case) -> list[str]:
     """The fastest peer and its time, and how many times faster ours is."""
     if title not in PEERS:
-        name = re.split(r"\W", title)[0]
+        name = title.split(",")[0]
         tables = [table for table, names in ELSEWHERE.items() if name in names.split()]
         return [f"[{tables[0]}]({tables[0]}.md)" if tables else "none", ""]
     found = [(measure((work,)), peer) for peer, work in PEERS[title](*case[1:])]
@@ -87,13 +102,12 @@ def beside_peers(title: str, ours: float, case: Case) -> list[str]:
 def variants(build: Build, usual: Case, large: Case, samples: int) -> list[str]:
     """The large call with its backward pass and the memory of that, in float64, and padded."""
     with_backward(*usual)[0]()
-    (step,) = with_backward(*large)
-    _, memory = peak_memory(step)
-    cells = [duration(measure((step,), warm=False)), megabytes(memory)]
+    step = run(with_backward(*large))
+    cells = [duration(step.time), step.memory]
     functools.partial(*build(scene(samples // 10, USUAL[1], torch.float64)))()
-    cells.append(duration(measure(build(scene(samples, USUAL[1], torch.float64)), warm=False)))
+    cells.append(duration(run(build(scene(samples, USUAL[1], torch.float64))).time))
     takes_padding = isinstance(large[1], Diagrams) and large[1].channels is None
-    return [*cells, duration(measure(padded(*large))) if takes_padding else ""]
+    return [*cells, duration(run(padded(*large)).time) if takes_padding else ""]
 
 
 def cells_of(title: str, build: Build, samples: int) -> list[str]:
@@ -102,16 +116,14 @@ def cells_of(title: str, build: Build, samples: int) -> list[str]:
     large = build(scene(samples, USUAL[1]))
     tiny_time = measure(build(scene(*TINY)))
     usual_time = measure(usual)
-    result, memory = peak_memory(functools.partial(*large))
-    copied = np.ones((size_of(large[1:]) + size_of(result)) // 2, np.uint8)
-    del result
-    large_time = measure(large, warm=False)
+    size, large_time, memory = run(large)
+    copied = np.ones((size_of(large[1:]) + size) // 2, np.uint8)
     return [
         duration(tiny_time),
         duration(large_time),
         f"{large_time / usual_time:.1f}×",
         duration(seconds(copied.copy, budget=0.01)),
-        megabytes(memory),
+        memory,
         *(variants(build, usual, large, samples) if title in LAYERS else []),
         *beside_peers(title, large_time, large),
     ]

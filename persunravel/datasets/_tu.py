@@ -96,7 +96,9 @@ def _texts(path: Path, encoding: str) -> dict[str, _Text]:
 def _numbers(file: _Text, rows: int | None, columns: int | None = None) -> cells.Floats:
     if not file.text.strip(", ;\t\n"):
         raise ValueError(f"{file.name}: the file is empty.")
-    values = cells.plain_numbers(file.text.splitlines(), ",")
+    # NumPy reads integers several times faster, but older versions would cut 1.5 to 1.
+    has_floats = any(mark in file.text for mark in ".eEnN")
+    values = cells.plain_numbers(file.text.splitlines(), ",", float if has_floats else int)
     if values is None:
         values = cells.rectangle(file.lines())
     wanted = (len(values) if rows is None else rows, columns or values.shape[1])

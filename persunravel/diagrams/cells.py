@@ -18,7 +18,6 @@ DELIMITERS = ("\t", ";", ",", "|", " ")
 #: A comma that cannot be separating thousands.
 _DECIMAL_COMMA = re.compile(r"[-−+]?(0,\d+|\d+,(\d\d?|\d{4,})|\d,\d+(?=[eE]))([eE][-+]?\d+)?")
 
-
 #: Two numbers with nothing but spaces between them.
 _SPACED = re.compile(r"\d +[-−+]?\d")
 
@@ -44,12 +43,15 @@ def split(lines: Lines, delimiter: str) -> list[list[str]]:
     return rows
 
 
-def plain_numbers(texts: list[str], delimiter: str) -> Floats | None:
+def plain_numbers(texts: list[str], delimiter: str, dtype: type = float) -> Floats | None:
     """Most files hold nothing but a rectangle of numbers, which NumPy reads ten times faster."""
     try:
-        return np.loadtxt(texts, delimiter=delimiter.strip(" ") or None, comments=None, ndmin=2)
+        values: Floats = np.loadtxt(
+            texts, dtype, comments=None, delimiter=delimiter.strip(" ") or None, ndmin=2
+        )
     except ValueError:
         return None
+    return values.astype(np.float64, copy=False)
 
 
 def decimal_mark(cells: Iterable[str]) -> str:
