@@ -3,7 +3,7 @@
 import functools
 import math
 import tracemalloc
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 import numpy as np
 import torch
@@ -26,9 +26,9 @@ def fill(shape: torch.Size) -> float:
     return min(map(seconds, ways))
 
 
-def beside_fastest(work: str, ours: Callable[[], object], others: Iterable[peers.Peer]) -> None:
-    theirs, name = min((seconds(other, budget=0.2), name) for name, other in others)
-    compare(work, seconds(ours, budget=0.2), name, theirs)
+def fastest(others: Iterable[peers.Peer]) -> tuple[str, float]:
+    """The name and the time of the fastest peer."""
+    return min(((name, seconds(work)) for name, work in others), key=lambda found: found[1])
 
 
 def beside_matrix_products(x: Diagrams) -> None:
@@ -37,10 +37,10 @@ def beside_matrix_products(x: Diagrams) -> None:
     torch.testing.assert_close(
         mass, HilbertBitmap(pixel_columns=200)(x).sum((1, 2)), rtol=1e-3, atol=0
     )
-    others = list(peers.eager_and_compiled("matrix products", peers.hilbert_triangles, *arguments))
+    peer = fastest(peers.eager_and_compiled("matrix products", peers.hilbert_triangles, *arguments))
     for kind in (HilbertBitmap, BiplaneFromIntervals):
-        ours = functools.partial(kind(pixel_columns=200), x)
-        beside_fastest(f"`{kind.__name__}`, {len(x)} at 200 columns", ours, others)
+        ours = seconds(functools.partial(kind(pixel_columns=200), x))
+        compare(f"`{kind.__name__}`, {len(x)} at 200 columns", ours, *peer)
 
 
 def beside_images(x: Diagrams) -> None:
@@ -52,11 +52,13 @@ def beside_images(x: Diagrams) -> None:
         triples = peers.triples(x)
         step = giotto.PersistenceImage(sigma=pixel / 2, n_bins=50).fit(triples)
         others.append(("giotto-tda's images", functools.partial(step.transform, triples)))
+    peer = fastest(others)
     for name, layer in (
         ("`HilbertBitmap`", HilbertBitmap(pixel_columns=50)),
         ("`PersistenceImage`", PersistenceImage(resolution=50)),
     ):
-        beside_fastest(f"{name}, {len(x)} ORBIT at 50 columns", functools.partial(layer, x), others)
+        ours = seconds(functools.partial(layer, x))
+        compare(f"{name}, {len(x)} ORBIT at 50 columns", ours, *peer)
 
 
 def main() -> None:

@@ -18,7 +18,7 @@ _PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
 
 #: On the CPU a convolution takes about this many input pixels at a time. Its scratch tensors, which
 #: are several times as large, then stay in cache and need no fresh pages.
-_AT_A_TIME = 2**18
+_AT_A_TIME = 2**17
 
 
 def check_sizes(name: str, value: int | Sequence[int], axes: int, least: int = 1) -> list[int]:

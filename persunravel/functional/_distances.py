@@ -194,7 +194,7 @@ class _Moves:
         self.pairs = torch.from_numpy(moves[:, 1:])
         sources = _picked(x_bars, self.pairs[:, 0])
         targets = _picked(y_bars, self.pairs[:, 1])
-        alone = self.pairs.amin(1) < 0
+        alone = torch.minimum(*self.pairs.unbind(1)) < 0
         if finite:
             sources, targets = _cut_off(sources, targets, alone, self.slots // degrees)
         self.lengths = _lengths(sources, targets, alone, ground)
@@ -268,8 +268,11 @@ def _lengths(sources: Tensor, targets: Tensor, alone: Tensor, ground: float) -> 
     steps = (sources - targets).masked_fill(infinite, 0)
     halves = (steps[:, 1:] - steps[:, :1]) / 2
     steps = torch.where(alone[:, None], halves, steps)
-    lengths: Tensor = torch.linalg.vector_norm(steps, ground, dim=1)
-    return lengths.masked_fill(alone & infinite.any(1), math.inf)
+    if ground == math.inf:  # torch reduces an axis of two many times more slowly.
+        lengths = torch.maximum(*steps.abs().unbind(1))
+    else:
+        lengths = torch.linalg.vector_norm(steps, ground, dim=1)
+    return lengths.masked_fill(alone & torch.logical_or(*infinite.unbind(1)), math.inf)
 
 
 def _sums(values: Tensor, groups: Tensor, count: int) -> Tensor:
