@@ -151,6 +151,7 @@ class Diagrams(Conversions):
     @staticmethod
     def cat(batches: Sequence[Diagrams]) -> Diagrams:
         """Concatenate batches along the sample axis, with the most degrees that any has."""
+        batches = list(batches)  # As a `collate_fn`, it is given one batch, whose samples it joins.
         if len(batches) == 0:
             raise ValueError("cat needs at least one batch, but got none.")
         if len(channels := {batch.channels for batch in batches}) > 1:

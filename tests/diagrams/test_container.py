@@ -230,6 +230,8 @@ def test_a_data_loader_takes_its_batch_in_one_step(monkeypatch):
     ((paired, labels),) = data.DataLoader(data.StackDataset(x, range(5)), 5)
     assert torch.equal(paired.bars, x.bars)
     assert labels.tolist() == [0, 1, 2, 3, 4]
+    (own,) = data.DataLoader(x, 5, collate_fn=Diagrams.cat)
+    assert torch.equal(own.bars, x.bars)
     monkeypatch.delattr(Diagrams, "cat")
     (batch,) = data.DataLoader(data.Subset(x, [4, 1, 2]), 3)
     assert torch.equal(batch.bars, x[[4, 1, 2]].bars)
