@@ -6,7 +6,7 @@ Run `python -m benchmarks.segmentation_losses`, after `pip install --no-deps top
 import argparse
 import importlib.util
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from types import ModuleType
 
@@ -27,6 +27,7 @@ LOSSES = {
 }
 
 
+@cache
 def reference() -> ModuleType:
     """The compiled matching of topolosses. The package round it needs MONAI, so it is passed by."""
     package = Path(importlib.util.find_spec("topolosses").origin).parent

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -76,43 +77,36 @@ class DiagramLoss(SegmentationLoss):
         samples, classes = predicted.shape[:2]
         if predicted.numel() == 0:
             return predicted.sum().expand(samples, classes, self.ndim)
+        distance = self.distance
+        if hasattr(distance, "reduction"):
+            distance = copy.copy(distance)
+            vars(distance)["reduction"] = "none"
         ours = self._diagrams(predicted)
         theirs = self._diagrams(truth)
-        by_degree = [
-            self._summed(
-                ours.select(degree=degree), theirs.select(degree=degree), samples * classes
+        values = distance(ours, theirs)
+        numbers = torch.arange(len(ours)).view(samples * classes, -1, self.ndim)
+        if values.ndim == 0:
+            groups = numbers.mT.flatten(0, 1)  # The tiles of one image, in one degree.
+            values = torch.stack([distance(ours[group], theirs[group]) for group in groups])
+            return numbers.shape[1] * values.view(samples, classes, self.ndim)
+        if values.shape != (len(ours),):
+            raise ValueError(
+                f"distance must give one value for each of the {len(ours)} pairs of diagrams, but "
+                f"gave shape {tuple(values.shape)}."
             )
-            for degree in range(self.ndim)
-        ]
-        return torch.stack(by_degree, 1).view(samples, classes, self.ndim)
+        return values.reshape(samples, classes, -1, self.ndim).sum(2)
 
     def _diagrams(self, batch: Tensor) -> Diagrams:
-        """The diagram of each tile of each class of each sample, with no infinite death."""
+        """A diagram for each degree of each tile of each class of each sample. No death is infinite."""
         layer = CubicalPersistence(
             ndim=self.ndim, superlevel=True, cells=self.cells, channel_axis=1, progress=False
         )
         negated = layer(_tiles(batch.flatten(0, 1), self.tile).unsqueeze(1))
         bars = 1 + negated.bars.masked_fill(negated.bars > 0, 0)
         low, high = getattr(self.distance, "range_intervals", (0, 1))
-        return Diagrams(low + (high - low) * bars, negated.sizes[:, 0])
-
-    def _summed(self, ours: Diagrams, theirs: Diagrams, images: int) -> Tensor:
-        """The sum of the distances over the tiles of each image."""
-        distance = self.distance
-        if hasattr(distance, "reduction"):
-            distance = copy.copy(distance)
-            vars(distance)["reduction"] = "none"
-        tiles = len(ours) // images
-        values = distance(ours, theirs)
-        if values.ndim == 0:
-            runs = [slice(start, start + tiles) for start in range(0, len(ours), tiles)]
-            return tiles * torch.stack([distance(ours[run], theirs[run]) for run in runs])
-        if values.shape != (len(ours),):
-            raise ValueError(
-                f"distance must give one value for each of the {len(ours)} pairs of diagrams, but "
-                f"gave shape {tuple(values.shape)}."
-            )
-        return values.view(images, tiles).sum(1)
+        # The bars stay where they are, and so one call of the distance serves all degrees.
+        sizes = negated.sizes * np.eye(self.ndim, dtype=np.int64)
+        return Diagrams(low + (high - low) * bars, sizes.reshape(-1, self.ndim))
 
 
 def _tiles(images: Tensor, side: int | None) -> Tensor:

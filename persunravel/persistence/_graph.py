@@ -56,7 +56,8 @@ class GraphPersistence(Persistence):
         progress: bool = True,
     ) -> None:
         super().__init__(1, generators, progress)
-        self.extended, self.superlevel = extended, superlevel
+        self.extended = extended
+        self.superlevel = superlevel
 
     def forward(
         self,
@@ -96,7 +97,7 @@ class GraphPersistence(Persistence):
         )
 
         def values_at(owners: Tensor, places: Tensor) -> Tensor:
-            return cells.reshape(-1)[places[..., 0]]
+            return cells.reshape(-1).gather(0, places.flatten().clamp(min=0))
 
         def vertices_at(owners: Tensor, places: Tensor) -> Tensor:
             named = _vertices_of_rows(graphs, with_edges=on_edges is not None)
@@ -124,8 +125,8 @@ class GraphPersistence(Persistence):
         self, graphs: Graphs, on_vertices: Tensor | None, on_edges: Tensor | None
     ) -> Tensor:
         """The values that the filtration ascends: the vertices', then any of the edges."""
-        check_rows("vertex", on_vertices, len(graphs.owners))
-        check_rows("edge", on_edges, len(graphs.columns))
+        _check_rows("vertex", on_vertices, len(graphs.owners))
+        _check_rows("edge", on_edges, len(graphs.columns))
         if on_edges is not None:
             cells = self._with_edges(graphs, on_vertices, on_edges)
         elif on_vertices is not None:
@@ -183,7 +184,7 @@ class GraphPersistence(Persistence):
         )
 
 
-def check_rows(cell: str, values: Tensor | None, rows: int) -> None:
+def _check_rows(cell: str, values: Tensor | None, rows: int) -> None:
     if values is not None and (values.ndim not in (1, 2) or len(values) != rows):
         raise ValueError(
             f"{cell}_values must have shape ({rows},) or ({rows}, channels), a row for each "
