@@ -1,4 +1,7 @@
-"""Alpha persistence against gudhi: `python -m benchmarks.persistence_alpha [TABLE ...]`."""
+"""Alpha persistence against gudhi: `python -m benchmarks.persistence_alpha [TABLE ...]`.
+
+The last table needs `pip install KDEpy`.
+"""
 
 import sys
 from collections.abc import Callable
@@ -10,7 +13,13 @@ from scipy.spatial import KDTree
 
 from benchmarks.timing import compare, duration, heading, row, seconds, times
 from persunravel import datasets
-from persunravel.persistence import AlphaPersistence, DistanceToMeasure, farthest_points, subsample
+from persunravel.persistence import (
+    AlphaPersistence,
+    DistanceToMeasure,
+    KernelDensity,
+    farthest_points,
+    subsample,
+)
 
 
 def by_gudhi(cloud: np.ndarray, weights: np.ndarray | None = None) -> None:
@@ -92,10 +101,16 @@ def training() -> None:
 
 
 def before_the_layers() -> None:
+    from KDEpy import FFTKDE
+
     heading("Time a cloud")
-    clouds = datasets.orbits(2)[0]
+    clouds = datasets.orbits(4)[0]
     nodes = (np.indices((48, 48)).reshape(2, -1).T + 0.5) / 48
     density = DistanceToMeasure(bounds=(0, 1), neighbours=[1, 3, 10, 30])
+    smooth = KernelDensity(bounds=(0, 1), bandwidths=0.03)
+    wider = (
+        np.indices((50, 50)).reshape(2, -1).T - 0.5
+    ) / 48  # FFTKDE's grid must hold all points.
     tracked = clouds.clone().requires_grad_()
     random = np.random.default_rng(0)
 
@@ -116,6 +131,12 @@ def before_the_layers() -> None:
             lambda: density(tracked).sum().backward(),
             "SciPy's KDTree, forward alone",
             lambda: [KDTree(cloud).query(nodes, 30) for cloud in clouds],
+        ),
+        (
+            "KernelDensity, an orbit, 48²",
+            lambda: smooth(clouds),
+            "KDEpy's FFTKDE, which bins",
+            lambda: [FFTKDE(bw=0.03).fit(cloud).evaluate(wider) for cloud in clouds.numpy()],
         ),
         (
             "subsample, 250 of 30 points",

@@ -51,6 +51,8 @@ def images(data: Path | None) -> None:
     batches["Series of 1,000, smooth"] = batch_of("smooth", 1024, 1000)
     if data:
         batches["28², MNIST"] = digits_in(data)[:1024].astype(np.float32)
+        heights = HeightFiltration()(digits_in(data)[:64])
+        batches["28², MNIST by height"] = heights.flatten(0, 1).numpy()
     for (count, side), kind in itertools.product(
         [(1024, 28), (16, 256), (2, 1024)], ["noise", "smooth"]
     ):

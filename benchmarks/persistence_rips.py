@@ -128,6 +128,8 @@ def memory() -> None:
     one_row("100,000 points in 3D, with a threshold", torch.rand(1, 100_000, 3), threshold=0.04)
     one_row("Degree 2 of 300 points in 64D", torch.randn(1, 300, 64), max_degree=2)
     one_row("Degree 2 of a circle of 300 points", circle(1, 300), max_degree=2)
+    sphere = torch.nn.functional.normalize(torch.randn(1, 300, 3), dim=2)
+    one_row("Degree 2 of a sphere of 300 points", sphere, max_degree=2)
 
 
 if __name__ == "__main__":

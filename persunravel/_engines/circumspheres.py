@@ -9,9 +9,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from persunravel._engines.arrays import Floats
 from persunravel._runtime.jit import compiled, inlined, unsigned
-
-Floats = NDArray[np.float64]
 
 #: A vertex lies in the face before it if its squared height is this share of its squared distance.
 FLAT = 1e-14

@@ -1,4 +1,4 @@
-"""Squared Euclidean distances, from the differences of the coordinates, padded to whole vectors of points.
+"""Squared Euclidean distances, from the differences of the coordinates.
 
 A matrix product would cancel for close points. The differences take twice its instructions, but
 only half the matrix is needed, and the vector lanes hold points, so any dimension fills them.

@@ -125,8 +125,8 @@ class GraphPersistence(Persistence):
         self, graphs: Graphs, on_vertices: Tensor | None, on_edges: Tensor | None
     ) -> Tensor:
         """The values that the filtration ascends: the vertices', then any of the edges."""
-        _check_rows("vertex", on_vertices, len(graphs.owners))
-        _check_rows("edge", on_edges, len(graphs.columns))
+        check_rows("vertex", on_vertices, len(graphs.owners))
+        check_rows("edge", on_edges, len(graphs.columns))
         if on_edges is not None:
             cells = self._with_edges(graphs, on_vertices, on_edges)
         elif on_vertices is not None:
@@ -184,7 +184,8 @@ class GraphPersistence(Persistence):
         )
 
 
-def _check_rows(cell: str, values: Tensor | None, rows: int) -> None:
+def check_rows(cell: str, values: Tensor | None, rows: int) -> None:
+    """Refuse values that have not one row for each "vertex" or "edge"."""
     if values is not None and (values.ndim not in (1, 2) or len(values) != rows):
         raise ValueError(
             f"{cell}_values must have shape ({rows},) or ({rows}, channels), a row for each "

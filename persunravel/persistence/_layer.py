@@ -131,6 +131,7 @@ def _finished(find: Callable[..., Pairs], dtype: type, chunk: Items) -> Measured
 
 
 def _joined(parts: list[Measured]) -> Measured:
+    """The result is a copy even of one part, which may be a view of an engine's far larger room."""
     lows, highs = zip(*(extent for _, extent in parts), strict=True)
     bars, sizes, cells = zip(*(found for found, _ in parts), strict=True)
     all_cells = None if cells[0] is None else _concatenated(cells)

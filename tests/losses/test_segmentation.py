@@ -164,7 +164,7 @@ def test_any_distance_will_do():
     assert_close(DiagramLoss(lambda a, b: distance(a, b))(x, labels), expected)
     assert_close(DiagramLoss(nn.MMDLoss(range_intervals=(0, 1)))(x, labels), expected)
     assert_close(DiagramLoss(nn.HilbertLoss(range_intervals=(-5, -3)))(x, labels), 4 * expected)
-    with pytest.raises(ValueError, match="one value for each of the 6 pairs"):
+    with pytest.raises(ValueError, match="one value for each of the 12 pairs"):
         DiagramLoss(nn.HilbertGram())(x, labels)
     with pytest.raises(TypeError, match=r"HilbertLoss\(\)"):
         DiagramLoss(nn.HilbertLoss)

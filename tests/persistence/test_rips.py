@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from scipy.sparse import coo_array
 from scipy.spatial.distance import cdist, pdist, squareform
 
+from persunravel._engines.packed import Packed
 from persunravel._engines.rips import costs
 from persunravel._engines.rips.metrics import METRICS
 from persunravel._runtime import memory
@@ -231,3 +232,17 @@ def test_each_repair_makes_a_refused_cloud_fit(repair, monkeypatch):
 def test_refuses_bad_settings(settings, message):
     with pytest.raises(ValueError, match=message):
         RipsPersistence(**settings)
+
+
+def test_the_estimate_above_degree_1_leaves_out_edges_past_the_enclosing_radius():
+    """gudhi takes up to 64 bytes a simplex, and gets few of them if one point is near all others."""
+    points = np.random.default_rng(0).normal(size=(300, 40))
+    sphere = points / np.linalg.norm(points, axis=1, keepdims=True)
+    circle = sphere[:, :2] / np.linalg.norm(sphere[:, :2], axis=1, keepdims=True)
+    with_centre = np.vstack([0 * sphere[:1], sphere[1:]])
+    triangles = math.comb(300, 3)
+    for x, least, most in [(circle, 60 * triangles, math.inf), (with_centre, 0, 2 * triangles)]:
+        clouds = Packed(x, np.array([0, 300]))
+        matrices = Packed(cdist(x, x).reshape(-1, 1), np.array([0, 300**2]))
+        assert least < costs.of_clouds(clouds, 3, math.inf, METRICS["euclidean"]).memory < most
+        assert least < costs.of_matrices(matrices, 3, math.inf).memory < most

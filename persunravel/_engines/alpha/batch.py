@@ -10,11 +10,9 @@ from persunravel._engines.alpha.filtration import Filtration, filter_mesh
 from persunravel._engines.alpha.pairing import pair_simplices
 from persunravel._engines.alpha.placing import Placed, place
 from persunravel._engines.alpha.predicates import Scratch
-from persunravel._engines.arrays import Indices, Offsets
+from persunravel._engines.arrays import Floats, Indices, Offsets
 from persunravel._runtime.jit import compiled, inlined, signed, stop_requested, unsigned
 from persunravel._runtime.stopping import StopFlag
-
-Floats = NDArray[np.float64]
 
 
 @compiled

@@ -8,13 +8,11 @@ touches only the vertices within k edges. Neighbouring vertices go together, one
 import numpy as np
 from numpy.typing import NDArray
 
-from persunravel._engines.arrays import Indices, Offsets
+from persunravel._engines.arrays import Floats, Indices, Offsets
 from persunravel._engines.graph.edges import order_by, simple_edges
 from persunravel._runtime import simd
 from persunravel._runtime.jit import compiled, inlined, signed, stop_requested, unsigned
 from persunravel._runtime.stopping import StopFlag
-
-Floats = NDArray[np.float64]
 
 LANES = simd.BYTES // 8
 

@@ -4,8 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from persunravel._engines.arrays import Offsets
-from persunravel._engines.matchings.points import Floats
+from persunravel._engines.arrays import Floats, Offsets
 from persunravel._engines.matchings.slots import write_moves
 from persunravel._runtime.batches import Cost, map_chunks
 from persunravel._runtime.stopping import call_stoppable

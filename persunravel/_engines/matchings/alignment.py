@@ -7,8 +7,8 @@ Augmenting paths would take O(n³) here, since each new bar shifts all the other
 
 import numpy as np
 
-from persunravel._engines.arrays import Offsets
-from persunravel._engines.matchings.points import Costs, Floats, Points, cost_of, unmatched
+from persunravel._engines.arrays import Floats, Offsets
+from persunravel._engines.matchings.points import Costs, Points, cost_of, unmatched
 from persunravel._runtime.jit import inlined, signed, stop_requested, subroutine, unsigned
 from persunravel._runtime.stopping import StopFlag
 
@@ -28,12 +28,10 @@ def align(x: Points, y: Points, costs: Costs, stop: StopFlag) -> tuple[Offsets, 
     size = _put(blocks, signed(0), (signed(0), len(x.rows), signed(0), len(y.rows)))
     while size and not stop_requested(stop):
         size -= 1
-        top, bottom, left, right = (
-            blocks[size, 0],
-            blocks[size, 1],
-            blocks[size, 2],
-            blocks[size, 3],
-        )
+        top = blocks[size, 0]
+        bottom = blocks[size, 1]
+        left = blocks[size, 2]
+        right = blocks[size, 3]
         width = right - left
         if width == 0:
             continue

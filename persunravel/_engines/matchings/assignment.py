@@ -19,12 +19,11 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
-from persunravel._engines.arrays import Offsets
+from persunravel._engines.arrays import Floats, Offsets
 from persunravel._engines.matchings.heap import Heap, pop, push
 from persunravel._engines.matchings.points import (
     NOBODY,
     Costs,
-    Floats,
     Points,
     between,
     cost_of,
@@ -324,9 +323,8 @@ def _write_costs(x: Points, row: int, y: Points, costs: Costs, out: Floats) -> N
 def _shortlist(rows: _Rows, row: int, columns: _Columns, shortest: float) -> int:
     """List the columns that may be among a row's cheapest, or that it brings closer. Count them."""
     dearest = rows.exits[row]
-    if (
-        -np.inf < rows.bounds[row] < dearest
-    ):  # It has all its columns, and none dearer will replace one.
+    # If the row has all its columns, none that is dearer will replace one.
+    if -np.inf < rows.bounds[row] < dearest:
         dearest = -np.inf
         for k in range(_KEPT):
             dearest = max(dearest, rows.kept_costs[row, k] + columns.prices[rows.kept[row, k]])

@@ -13,10 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from persunravel._engines.arrays import Indices, Offsets
+from persunravel._engines.arrays import Floats, Indices, Offsets
 from persunravel._engines.matchings.points import (
     NOBODY,
-    Floats,
     Points,
     between,
     longest_move,

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from persunravel._engines.arrays import Offsets
-from persunravel._engines.matchings.points import NOBODY, Floats
+from persunravel._engines.arrays import Floats, Offsets
+from persunravel._engines.matchings.points import NOBODY
 from persunravel._runtime.jit import inlined, signed, unsigned
 
 

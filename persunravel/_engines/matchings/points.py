@@ -4,12 +4,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from persunravel._engines.arrays import Offsets
+from persunravel._engines.arrays import Floats, Offsets
 from persunravel._runtime.jit import inlined, subroutine
-
-Floats = NDArray[np.float64]
 
 #: The partner of a bar that goes to the diagonal, or has none yet.
 NOBODY = -1

@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from persunravel._engines.arrays import Offsets
+from persunravel._engines.arrays import Floats, Offsets
 from persunravel._engines.matchings.alignment import align
 from persunravel._engines.matchings.assignment import assign
 from persunravel._engines.matchings.bottleneck import match_bottleneck
 from persunravel._engines.matchings.points import (
     NOBODY,
     Costs,
-    Floats,
     Points,
     cost_of,
     longest_move,

@@ -1,5 +1,6 @@
 """Which route a sample takes, and the time and memory that it needs there."""
 
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,9 @@ _FEWEST_FOR_TREE = 2000
 _MOST_AXES_FOR_TREE = 8
 _MOST_FOR_MATRIX = 20_000
 
+#: Up to degree 1, so many points need too little memory to be worth an estimate.
+_FEW_POINTS = 1000
+
 #: A large sample's edges are counted at this many of its points.
 _PROBES = 128
 
@@ -32,8 +36,8 @@ _PROBES = 128
 _BYTES_PER_EDGE = 16
 _BYTES_PER_LISTED_EDGE = 80
 
-# For degree 2 of 300 to 500 points, we measured from 1 (Gaussian, in 64D) to 64 (a sphere).
-_GUDHI_BYTES_PER_SIMPLEX = 24
+#: The most that we measured, for degree 2 of 300 to 500 points on a sphere.
+_GUDHI_BYTES_PER_SIMPLEX = 64
 _GUDHI_SECONDS_PER_SIMPLEX = 3e-7
 
 #: int32 numbers the edges of a sample.
@@ -85,11 +89,16 @@ def of_clouds(clouds: Packed, degrees: int, threshold: float, metric: Metric) ->
     """The cost of clouds. One that cannot fit is refused."""
     points = clouds.lengths
     dimension = clouds.rows.shape[1]
+    if _are_few(points, degrees):
+        return Cost(_dense_seconds(points * points, dimension, degrees))
     simplices = _complete(points, degrees)
     listed = np.zeros(len(points), bool)
-    for i in np.flatnonzero((simplices.sum(0) > 1e6) & (threshold < np.inf)):
+    for i in np.flatnonzero((simplices.sum(0) > 1e6) & (threshold < np.inf or degrees > 2)):
         cloud = clouds[i : i + 1].rows
-        simplices[:, i] = _thinned(points[i], _cloud_valences(cloud, threshold, metric), degrees)
+        longest = threshold
+        if degrees > 2:
+            longest = min(threshold, _enclosing_bound(_probed_lengths(cloud, metric)))
+        simplices[:, i] = _thinned(points[i], _cloud_valences(cloud, longest, metric), degrees)
         listed[i] = is_sparse(cloud, threshold, metric)
     matrix_bytes = np.full(len(points), clouds.rows.itemsize)
     if metric.norm != 2 or degrees > 2:
@@ -103,10 +112,13 @@ def of_clouds(clouds: Packed, degrees: int, threshold: float, metric: Metric) ->
 def of_matrices(matrices: Packed, degrees: int, threshold: float) -> Cost:
     """The cost of dense matrices. One that cannot fit is refused."""
     points = np.sqrt(matrices.lengths).astype(np.int64)
+    if _are_few(points, degrees):
+        return Cost(_dense_seconds(points * points, 0, degrees))
     simplices = _complete(points, degrees)
     for i in np.flatnonzero((simplices.sum(0) > 1e6) & (degrees > 1)):
         probes = _probes(matrices[i : i + 1].rows.reshape(points[i], -1))
-        valences = ((probes <= np.float64(threshold)) & (probes < np.inf)).sum(1) - 1
+        longest = min(threshold, _enclosing_bound(probes)) if degrees > 2 else threshold
+        valences = ((probes <= np.float64(longest)) & (probes < np.inf)).sum(1) - 1
         simplices[:, i] = _thinned(points[i], valences, degrees)
     sizes = _Sizes(points, simplices, np.zeros(len(points)), np.zeros(len(points), bool))
     return _cost(sizes, degrees, matrices.rows.itemsize, 0)
@@ -126,8 +138,7 @@ def _cost(sizes: _Sizes, degrees: int, itemsize: int, dimension: int) -> Cost:
     edges = simplices[0] * (listed | (degrees > 1))
     memory = entries * matrix_bytes + points * (BYTES_PER_BAR + 2 * itemsize * dimension)
     memory += edges * (itemsize + np.where(listed, _BYTES_PER_LISTED_EDGE, _BYTES_PER_EDGE))
-    seconds = 2e-6 + np.where(listed, 0, entries * (1e-9 + 2e-11 * dimension)) + 1e-7 * edges
-    seconds += listed * (1e-4 + 1e-6 * edges)
+    seconds = np.where(listed, 1e-4 + 1e-6 * edges, _dense_seconds(entries, dimension, degrees))
     if degrees > 1:  # The chain of each edge, and two bit sets.
         memory += 2.25 * np.minimum(entries, np.where(listed, 64 * edges, np.inf))
     if degrees > 2:
@@ -149,6 +160,16 @@ def _cost(sizes: _Sizes, degrees: int, itemsize: int, dimension: int) -> Cost:
     return Cost(seconds, most)
 
 
+def _are_few(points: Array, degrees: int) -> bool:
+    """Whether the estimate can be spared, which would take longer than a small sample's bars."""
+    return degrees <= 2 and int(points.max(initial=0)) <= _FEW_POINTS
+
+
+def _dense_seconds(entries: Array, dimension: int, degrees: int) -> Array:
+    """The time of degrees 0 and 1, from all entries of a matrix."""
+    return 2e-6 + entries * (1e-9 + 2e-11 * dimension + 5e-8 * (degrees > 1))
+
+
 def _orders(degrees: int) -> Array:
     return np.arange(1, max(degrees, 2))[:, None]
 
@@ -168,11 +189,19 @@ def _probes(rows: Array) -> Array:
     return rows[:: -(-len(rows) // _PROBES)]
 
 
+def _probed_lengths(cloud: Array, metric: Metric) -> Iterator[Array]:
+    """The lengths of the edges of some evenly spaced points, one point after another."""
+    cloud = cloud.astype(np.float64)
+    for probe in _probes(cloud):
+        yield metric.length(cdist(probe[None], cloud, "minkowski", p=metric.norm))
+
+
 def _cloud_valences(cloud: Array, threshold: float, metric: Metric) -> Array:
     """How many edges some evenly spaced points have."""
-    cloud = cloud.astype(np.float64)
-    radius = metric.radius(threshold)
-    near = (
-        cdist(probe[None], cloud, "minkowski", p=metric.norm) <= radius for probe in _probes(cloud)
-    )
-    return np.array([np.count_nonzero(row) - 1 for row in near])
+    rows = _probed_lengths(cloud, metric)
+    return np.array([np.count_nonzero(row <= threshold) - 1 for row in rows])
+
+
+def _enclosing_bound(rows: Iterable[Array]) -> float:
+    """A length at which some point is joined to all others. gudhi gets no longer edge."""
+    return min(float(row.max()) for row in rows)

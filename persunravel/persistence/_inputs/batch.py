@@ -55,8 +55,9 @@ class Batch(NamedTuple):
 
         With `channels=`, errors count that many arrays to a sample.
         """
-        values, starts = on_host(self.values), self.starts
+        values = on_host(self.values)
         if (first := first_invalid(values, infinite)) is not None:
+            starts = self.starts
             item = int(np.searchsorted(starts, first, side="right")) - 1
             place = list(map(int, np.unravel_index(first - starts[item], self.shapes[item])))
             sample = f"{item // channels}, channel {item % channels}," if channels else item
@@ -66,7 +67,7 @@ class Batch(NamedTuple):
             )
         if len(self.shapes) and (self.shapes == self.shapes[0]).all():
             return values.reshape(len(self.shapes), *self.shapes[0])
-        parts = np.split(values, starts[1:])[:-1]
+        parts = np.split(values, self.starts[1:])[:-1]
         return [part.reshape(shape) for part, shape in zip(parts, self.shapes, strict=True)]
 
     def rows(self, owners: Tensor, index: Tensor, width: int = 1) -> Tensor:

@@ -34,7 +34,7 @@ class Graphs(NamedTuple):
     @staticmethod
     def of(edge_index: Any, batch: Any, vertices: int | None, graphs: int | None) -> "Graphs":
         """Check `edge_index` and `batch`. Counts that are None are the least that fit."""
-        edges = _edges(edge_index)
+        edges = checked_edges(edge_index)
         if batch is None:
             owners = _one_graph(int(edges.max(initial=-1)) + 1 if vertices is None else vertices)
             least = 1
@@ -56,7 +56,8 @@ class Graphs(NamedTuple):
         return Graphs(edges, columns, owners, vertex_starts, edge_starts)
 
 
-def _edges(edge_index: Any) -> Sizes:
+def checked_edges(edge_index: Any) -> Sizes:
+    """`edge_index` as (2, edges) integers on the host."""
     sparse = hasattr(edge_index, "toarray") or (
         isinstance(edge_index, torch.Tensor) and edge_index.layout != torch.strided
     )

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from persunravel._runtime.arrays import as_list, as_tensor, with_one_type
 from persunravel._runtime.ragged import Sizes, starts_of
-from persunravel.persistence._inputs.graphs import Graphs, _edges
+from persunravel.persistence._inputs.graphs import Graphs, checked_edges
 
 
 class Graph(NamedTuple):
@@ -119,7 +119,7 @@ def _graph(sample: Any, index: int) -> Graph:
     elif not isinstance(sample, Graph):
         sample = Graph(sample.edge_index, num_nodes=getattr(sample, "num_nodes", None))
     edge_index, on_vertices, on_edges, size = sample
-    edges = _edges(edge_index)
+    edges = checked_edges(edge_index)
     if size is None:
         size = int(edges.max(initial=-1)) + 1 if on_vertices is None else len(on_vertices)
     if edges.size and not 0 <= edges.min() <= edges.max() < size:

@@ -9,7 +9,8 @@ import torch
 from scipy import special
 from torch import Tensor
 
-from persunravel._engines.graph.heat import Floats, chebyshev_diagonals
+from persunravel._engines.arrays import Floats
+from persunravel._engines.graph.heat import chebyshev_diagonals
 from persunravel._runtime import threads
 from persunravel._runtime.arrays import as_array
 from persunravel._runtime.checks import check_count

@@ -202,9 +202,10 @@ class RadialFiltration(_Sweep):
     ) -> None:
         super().__init__(threshold, background, channel_axis)
         points = as_tensor(centres, name="centres").double()
-        if points.shape[1:] != (2,) or not points.isfinite().all():
+        if points.shape[1:] != (2,) or len(points) == 0 or not points.isfinite().all():
             raise ValueError(f"centres must be a list of finite (row, column), but got {centres}.")
         self.centres = points.tolist()
 
     def _values(self, rows: Tensor, columns: Tensor) -> Tensor:
-        return torch.stack([torch.hypot(rows - row, columns - col) for row, col in self.centres])
+        row, column = rows.new_tensor(self.centres).T[..., None, None]
+        return torch.hypot(rows - row, columns - column)
