@@ -1,8 +1,14 @@
 """Tell noisy spheres from tori by their persistence diagrams, and draw what was learned."""
 
 import argparse
+import gc
 from pathlib import Path
 from typing import Any
+
+# The imports below make a million lasting objects. Searching them for garbage, again and again,
+# would take a third of the run.
+if __name__ == "__main__":
+    gc.disable()
 
 import torch
 from sklearn.preprocessing import KernelCenterer
@@ -64,7 +70,6 @@ def main(
 
     print("[4/4] Logistic regression in Lightning, started from the SVM", flush=True)
     model = StripLogisticRegression.from_dual(dual, pixel_columns=columns, padding=4)
-    model.choose_penalties(train, y_train)
     report("Logistic regression", model.fit(train, y_train))
     title = f"Logistic weight: energy × {model.energy:.2g}, variational × {model.variational:.2g}"
     save(plot.strip(model, classes=CLASSES), folder / "logistic.png", title)
@@ -83,6 +88,8 @@ def usable_device(name: str) -> str:
 
 
 if __name__ == "__main__":
+    gc.freeze()
+    gc.enable()
     parser = argparse.ArgumentParser(prog="python -m persunravel", description=__doc__)
     parser.add_argument("--seed", type=int, default=0, help="for the clouds and their subsamples")
     parser.add_argument("--folder", type=Path, default=Path("figures"), help="for the figures")

@@ -1,1 +1,1 @@
-"""Test accuracies on public benchmarks, beside gudhi's representations of the same diagrams."""
+"""Test scores of the manual's recipes and of the default models, on public sets."""

@@ -1,41 +1,41 @@
 """python -m benchmarks.accuracy DATA [SET ...]
 
-DATA holds MNIST/raw/ with the four gzipped idx files, and TU/NAME.zip.
+DATA holds MNIST/raw/ with the four gzipped idx files, TU/NAME.zip and QM7/qm7.npz.
 """
 
 import argparse
-from functools import partial
 from pathlib import Path
 
-from benchmarks.accuracy import graphs, mnist, orbits, spheres
-from benchmarks.accuracy.protocol import METHODS, Run
+from benchmarks.accuracy import defaults, sets
+from benchmarks.accuracy.protocol import read_recipes
 from benchmarks.timing import heading
 
+#: The two sets that report the process's peak memory come first, the smaller before the larger.
 SETS = {
-    "orbit5k": orbits.alpha_alone,
-    "orbit5k-draws": orbits.other_draws,
-    "orbit5k-density": orbits.with_density,
-    "orbit100k": orbits.hundred_thousand,
-    "mnist": mnist.full,
-    "mnist5k": mnist.small,
-    "sphere-torus": spheres.gaussian_process,
-    **{name: partial(graphs.published_diagrams, name) for name in graphs.NAMES},
-    **{f"{name}-more": partial(graphs.more_filtrations, name) for name in graphs.NAMES},
-    **{f"{name}-all": partial(graphs.all_filtrations, name) for name in graphs.NAMES},
+    "mnist": sets.mnist,
+    "orbit100k": sets.orbit100k,
+    "orbit5k": sets.orbit5k,
+    "orbit5k-density": sets.orbit5k_density,
+    "graphs": sets.graphs,
+    "qm7": sets.qm7,
 }
+NAMES = [*SETS, "defaults"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("sets", nargs="*", help=f"by default all: {', '.join(SETS)}")
-    parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
+    parser.add_argument("sets", nargs="*", help=f"by default all: {', '.join(NAMES)}")
     arguments = parser.parse_args()
-    if unknown := set(arguments.sets) - set(SETS):
-        parser.error(f"unknown sets {sorted(unknown)}; choose from {', '.join(SETS)}")
-    for name in arguments.sets or SETS:
-        heading(name, "Method", "Accuracy, %", "Splits", "Wall time", "Note")
-        SETS[name](Run(arguments.data, arguments.methods))
+    if unknown := set(arguments.sets) - set(NAMES):
+        parser.error(f"unknown sets {sorted(unknown)}; choose from {', '.join(NAMES)}")
+    recipes = read_recipes()
+    for name in arguments.sets or NAMES:
+        if name == "defaults":
+            defaults.table(arguments.data)
+        else:
+            heading(name, "Method", "Score", "Wall time", "Note")
+            SETS[name](recipes, arguments.data)
 
 
 if __name__ == "__main__":

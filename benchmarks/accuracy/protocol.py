@@ -1,27 +1,42 @@
 """How a method is scored and reported. Test labels are read for the final score alone."""
 
+import gzip
+import re
 import resource
 import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from types import SimpleNamespace
 
 import numpy as np
-from sklearn.base import clone
+import torch
+from sklearn.base import BaseEstimator, clone
 
 from benchmarks.timing import row
 from persunravel import Diagrams
 
-METHODS = ("ours", "images", "landscapes", "wasserstein")
-
+#: The rows that train, and those that test.
 Split = tuple[np.ndarray, np.ndarray]
 
+RECIPES = Path(__file__).parents[2] / "docs" / "recipes.md"
 
-class Run(NamedTuple):
-    """The command line: where the data are, and which of `METHODS` to run."""
 
-    data: Path
-    methods: Sequence[str]
+def read_recipes() -> SimpleNamespace:
+    """Run the manual's page of recipes, which also loads the kernels, and return its names."""
+    blocks = re.findall(r"(?ms)^```python\n(.*?)^```", RECIPES.read_text(encoding="utf-8"))
+    names: dict[str, object] = {}
+    exec(compile("\n".join(blocks), RECIPES, "exec"), names)
+    return SimpleNamespace(**names)
+
+
+def read_mnist(data: Path, part: str) -> tuple[torch.Tensor, np.ndarray]:
+    """The images and labels of the part "train" or "t10k"."""
+
+    def values(name: str, header: int) -> np.ndarray:
+        packed = (data / "MNIST" / "raw" / f"{part}-{name}-ubyte.gz").read_bytes()
+        return np.frombuffer(gzip.decompress(packed), np.uint8, offset=header).copy()
+
+    return torch.from_numpy(values("images-idx3", 16)).view(-1, 28, 28), values("labels-idx1", 8)
 
 
 class Clock:
@@ -31,22 +46,26 @@ class Clock:
         self.start = time.perf_counter()
 
     def report(self, method: str, scores: Sequence[float] = (), note: str = "") -> None:
-        """The spread is the standard deviation over `scores`."""
-        before, self.start = self.start, time.perf_counter()
-        percent = f"{100 * np.mean(scores):.2f}" if len(scores) else ""
-        if len(scores) > 1:
-            percent += f" ± {100 * np.std(scores, ddof=1):.2f}"
-        row(method, percent, len(scores) or "", f"{self.start - before:,.1f} s", note)
-
-    @staticmethod
-    def peak() -> str:
-        """A note on the most memory that this process has held so far."""
-        return f"peak {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9:.1f} GB"
+        seconds = time.perf_counter() - self.start
+        row(method, mean_and_spread(scores) if len(scores) else "", f"{seconds:,.1f} s", note)
+        self.start = time.perf_counter()
 
 
-def accuracy(probabilities: np.ndarray, labels: np.ndarray) -> float:
-    return float(np.mean(probabilities.argmax(1) == labels))
+def mean_and_spread(scores: Sequence[float], digits: int = 2) -> str:
+    """The mean, and for several scores their standard deviation."""
+    mean = f"{np.mean(scores):.{digits}f}"
+    return mean if len(scores) == 1 else f"{mean} ± {np.std(scores, ddof=1):.{digits}f}"
 
 
-def scores_of(model: Any, x: Diagrams, y: np.ndarray, splits: Iterable[Split]) -> list[float]:
-    return [clone(model).fit(x[a], y[a]).score(x[b], y[b]) for a, b in splits]
+def peak_memory() -> str:
+    """The most memory that this process has held so far."""
+    return f"peak {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9:.1f} GB"
+
+
+def accuracies(
+    model: BaseEstimator, x: Diagrams, y: np.ndarray, splits: Iterable[Split]
+) -> list[float]:
+    """The percentage of each split's test samples that a fresh fit gets right."""
+    return [
+        100 * clone(model).fit(x[train], y[train]).score(x[test], y[test]) for train, test in splits
+    ]

@@ -42,5 +42,7 @@ class Spread(NamedTuple):
         """The unit directions and the lengths of the first axes, without those of mere rounding."""
         axes = self.axes[:count]
         lengths = torch.linalg.vector_norm(axes, dim=1)
-        kept = lengths > lengths[0] * torch.finfo(axes.dtype).eps ** 0.5
+        eps = torch.finfo(axes.dtype).eps
+        # The sketch rounds in proportion to its longest axis, and centring to the mean.
+        kept = lengths > max(lengths[0] * eps**0.5, torch.linalg.vector_norm(self.mean) * 4 * eps)
         return axes[kept] / lengths[kept, None], lengths[kept]

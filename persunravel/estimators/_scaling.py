@@ -1,5 +1,6 @@
 """Balancing, whitening and projecting: fitted, linear changes of the features."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
@@ -59,7 +60,8 @@ class Scaling(NamedTuple):
         return normals if self.scales is None else normals * self.scales
 
 
-class Projection(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Projection:
     """The coordinates of vectors along their leading principal axes, after whitening."""
 
     #: (components, features).

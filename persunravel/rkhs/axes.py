@@ -2,7 +2,6 @@
 
 from typing import NamedTuple, Self
 
-import torch
 from torch import Tensor
 
 from persunravel._solvers.axes import Spread
@@ -15,6 +14,7 @@ class Whitening(NamedTuple):
     little of the signal, and distances see nothing else. The map costs O(features · axes) a vector.
 
     Example:
+        >>> import torch
         >>> x = torch.tensor([[10.0, 0], [-10, 0], [0, 1], [0, -1]])
         >>> Whitening.fit(x, 1)(x).std(0)
         tensor([0.8165, 0.8165])

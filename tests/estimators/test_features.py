@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 import torch
 from sklearn.base import clone
+from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import chi2_kernel
 
-from persunravel import nn
+from persunravel import Diagrams, nn
 from persunravel.estimators import (
     HilbertFeatures,
     HilbertGPClassifier,
@@ -18,6 +19,7 @@ from persunravel.estimators import (
     HilbertSVC,
     LandmarkClassifier,
 )
+from persunravel.persistence import AlphaPersistence
 from tests.labelled import rings
 
 (X, Y), (TEST, TRUTH) = (rings(30, 3, seed=seed, channels=2, unit=100) for seed in (0, 1))
@@ -125,3 +127,47 @@ def test_features_that_cannot_work_are_named():
             HilbertSVC(features=features).fit(X, Y)
     with pytest.raises(ValueError, match="these features lie on none"):
         HilbertLogisticRegression(features="betti", energy=1, variational=1).fit(X, Y)
+
+
+@pytest.mark.parametrize("whiten", [0, 3])
+def test_components_are_the_principal_coordinates_of_the_whitened_features(whiten):
+    settings = {"pixel_columns": 6, "sqrt": True, "balance": True}
+    x, test = X.to(torch.float64), TEST.to(torch.float64)
+    whole = HilbertFeatures(**settings).fit(x)
+    pca = PCA(12, svd_solver="full").fit(whole.transform(x))
+    spreads = pca.singular_values_
+    shrunk = np.minimum(spreads, spreads[whiten])
+    expected = pca.transform(whole.transform(test)) * shrunk / spreads
+    expected *= len(x) ** 0.5 / np.linalg.norm(shrunk)
+
+    reduced = HilbertFeatures(**settings, whiten=whiten, components=12).fit(x)
+    np.testing.assert_allclose(abs(reduced.transform(test)), abs(expected), atol=1e-9)
+    assert reduced.transform(x).var(0).sum() == pytest.approx(1)
+    assert len(reduced.get_feature_names_out()) == 12
+
+
+def test_components_stop_at_the_rank_of_the_training_set():
+    reduced = HilbertFeatures(components=50).fit(X[:6])
+    assert reduced.transform(TEST).shape == (len(TEST), 5)
+    with pytest.raises(ValueError, match="all are equal"):
+        HilbertFeatures(components=2).fit(X[[0, 0, 0]])
+    with pytest.raises(ValueError, match="components"):
+        HilbertFeatures(components=0).fit(X)
+
+
+def test_a_rescale_without_windows_is_fitted_with_its_own_margin():
+    blank = nn.Rescale(margin=0.05)
+    fitted = HilbertFeatures(rescale=blank).fit(X).transform(TEST)
+    given = HilbertFeatures(rescale=nn.Rescale.fit(X, margin=0.05)).fit(X).transform(TEST)
+    assert np.array_equal(fitted, given)
+    assert not np.allclose(fitted, HilbertFeatures().fit(X).transform(TEST))
+    assert blank.windows == []
+
+
+@pytest.mark.parametrize("rescale", [None, nn.Rescale.arctan()])
+def test_one_channel_of_a_lower_max_degree_is_refused(rescale):
+    clouds = torch.rand(6, 20, 2, generator=torch.Generator().manual_seed(0))
+    loops, components = (AlphaPersistence(max_degree=degree)(clouds) for degree in (1, 0))
+    features = HilbertFeatures(rescale=rescale).fit(Diagrams.join_channels(loops, loops))
+    with pytest.raises(ValueError, match=r"Channel 1 .* max_degree=0"):
+        features.transform(Diagrams.join_channels(loops, components))
