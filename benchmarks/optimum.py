@@ -1,4 +1,4 @@
-"""How near default training comes to the optimum, at the main job's size: python -m benchmarks.optimum
+"""How near default training comes to the optimum, on the demo's diagrams: python -m benchmarks.optimum
 
 The optimum is found without the library's solvers: SuperLU inverts the penalty's matrix, and
 scikit-learn's Newton method fits the 20 coordinates that are left.

@@ -8,7 +8,8 @@ import sys
 
 WITH_DATA = ("persistence_cubical", "persistence_graphs")
 SCRIPTS = (
-    "main_job",
+    "jobs",
+    "steps",
     "gram",
     "bitmaps",
     "vectorisations",

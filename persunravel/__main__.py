@@ -29,7 +29,7 @@ def save(ax: Any, path: Path, title: str) -> None:
 
 
 def main(
-    seed: int = 0, folder: Path = Path("figures"), columns: int = 200, device: str = "cpu"
+    seed: int = 0, folder: Path = Path("figures"), columns: int = 100, device: str = "cpu"
 ) -> dict[str, tuple[float, float]]:
     """Run the job, and return each model's test accuracy and cross-entropy."""
     folder.mkdir(parents=True, exist_ok=True)

@@ -19,7 +19,8 @@ from persunravel.estimators._base import Array, DiagramEstimator, settings
 from persunravel.estimators._keywords import fit_embedding
 from persunravel.rkhs import Points
 
-_RANKINGS, _VALUES = ("longest", "last"), ("birth", "death", "length")
+_RANKINGS = ("longest", "last")
+_VALUES = ("birth", "death", "length")
 
 
 @settings
@@ -34,7 +35,8 @@ class ExtremeBars(TransformerMixin, DiagramEstimator):  # type: ignore[misc]
 
     Args:
         count: How many bars of each kind.
-        rescale: The map into the range. By default `Rescale.fit` makes one from the training set.
+        rescale: The map into the range. One without windows, such as `Rescale(margin=0.05)` or the
+            default `Rescale()`, is fitted to the training set.
 
     Example:
         >>> from persunravel.nn import Rescale
@@ -86,7 +88,8 @@ def _extremes(x: Points, count: int) -> Tensor:
             "before merge, and average their features."
         )
     births, deaths = (ends.clamp(*x.range_intervals).numpy() for ends in x.bars.unbind(1))
-    lengths, sizes = deaths - births, x.sizes.ravel()
+    lengths = deaths - births
+    sizes = x.sizes.ravel()
     bars = np.full((len(sizes), len(_RANKINGS), count, 2), x.range_intervals[0])
     for ranking, keys in enumerate((lengths, deaths)):
         rows, slots = _contenders(np.where(lengths > 0, keys, -np.inf), sizes, count)
@@ -99,10 +102,14 @@ def _extremes(x: Points, count: int) -> Tensor:
 
 def _contenders(keys: Array, sizes: Sizes, count: int) -> tuple[Sizes, Sizes]:
     """The rows with the `count` greatest finite keys of each slot, ties included, and their slots."""
-    starts, filled, chosen = starts_of(sizes), sizes > 0, np.zeros(len(keys), bool)
+    starts = starts_of(sizes)
+    filled = sizes > 0
+    chosen = np.zeros(len(keys), bool)
     for _ in range(min(count, sizes.max())):
         best = np.maximum.reduceat(keys, starts[:-1][filled])
-        rows = np.flatnonzero(keys == np.where(best > -np.inf, best, np.nan).repeat(sizes[filled]))
-        chosen[rows], keys[rows] = True, -np.inf
+        best = np.where(best > -np.inf, best, np.nan)  # No key equals that of a spent slot.
+        rows = np.flatnonzero(keys == best.repeat(sizes[filled]))
+        chosen[rows] = True
+        keys[rows] = -np.inf
     rows = np.flatnonzero(chosen)
     return rows, starts.searchsorted(rows, "right") - 1

@@ -14,6 +14,7 @@ from persunravel.estimators._embedding import MOST_FITTED, draw_rows
 from persunravel.estimators._keywords import Features, fit_embedding
 from persunravel.estimators._scaling import Projection
 from persunravel.estimators._vectorisers import PIXEL_COLUMNS
+from persunravel.rkhs import Points
 
 
 @settings
@@ -36,7 +37,7 @@ class HilbertFeatures(TransformerMixin, DiagramEstimator):  # type: ignore[misc]
             drown the few of another. A number p divides each by its spread to the power p.
         whiten: Shrink this many principal axes of the features to the spread of the next.
         components: Give the centred coordinates along this many principal axes in place of the
-            features, or along as many as the training set has. The features are then made a few
+            features, or along as many as 5,000 training samples have. The features are then made a few
             samples at a time, so their matrix need not fit in memory.
 
     Example:
@@ -57,30 +58,22 @@ class HilbertFeatures(TransformerMixin, DiagramEstimator):  # type: ignore[misc]
     @default_modes()
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit the rescaling, and the balance, whitening and components if they are asked for."""
-        check_count("pixel_columns", self.pixel_columns)
-        x = self._read(X, fitting=True)
-        keywords = self.get_params(deep=False)
-        components = keywords.pop("components")
-        if components is None:
-            self.embedding_, _ = fit_embedding(x, **keywords)
-            return self
-
-        check_count("components", components)
-        whiten = check_count("whiten", keywords.pop("whiten"), 0)
-        x = x[draw_rows(len(x), max(MOST_FITTED, 2 * components))]
-        embedding, points = fit_embedding(x, **keywords)
-        vectors = points if isinstance(points, Tensor) else embedding.vectors(x)
-        self.projection_ = Projection.fit(embedding.without_strays(vectors, x), components, whiten)
-        self.embedding_ = embedding
+        self._fit(self._read(X, fitting=True))
         return self
+
+    @default_modes()
+    def fit_transform(self, X: Any, y: Any = None) -> Array:
+        """`fit` and `transform`, which share their work."""
+        x = self._read(X, fitting=True)
+        vectors = self._fit(x)
+        if not isinstance(vectors, Tensor) or len(vectors) < len(x):
+            return self._transform(x)
+        return (vectors if self.components is None else self.projection_(vectors)).numpy()
 
     @default_modes()
     def transform(self, X: Any) -> Array:
         """The (samples, features) matrix, in the float type of the diagrams."""
-        x = self._read(X, fitting=False)
-        if self.components is not None:
-            return self._map(x, self.projection_).numpy()
-        return self.embedding_.vectors(x).numpy()
+        return self._transform(self._read(X, fitting=False))
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Each feature's place, such as "c0_r5_j1" for a bitmap's channel, row and column."""
@@ -89,3 +82,26 @@ class HilbertFeatures(TransformerMixin, DiagramEstimator):  # type: ignore[misc]
             return np.array([f"component{i}" for i in range(len(self.projection_.centre))], object)
         assert self.embedding_.vectoriser is not None
         return np.array(self.embedding_.vectoriser.names(), object)
+
+    def _fit(self, x: Points) -> Points | None:
+        """Fit, and return the features of the samples that this took, if it had to compute them."""
+        check_count("pixel_columns", self.pixel_columns)
+        keywords = self.get_params(deep=False)
+        components = keywords.pop("components")
+        if components is None:
+            self.embedding_, points = fit_embedding(x, **keywords)
+            return points
+
+        check_count("components", components)
+        whiten = check_count("whiten", keywords.pop("whiten"), 0)  # The projection does it.
+        x = x[draw_rows(len(x), MOST_FITTED)]
+        embedding, points = fit_embedding(x, **keywords)
+        vectors = points if isinstance(points, Tensor) else embedding.vectors(x)
+        self.projection_ = Projection.fit(embedding.without_strays(vectors, x), components, whiten)
+        self.embedding_ = embedding
+        return vectors
+
+    def _transform(self, x: Points) -> Array:
+        if self.components is None:
+            return self.embedding_.vectors(x).numpy()
+        return self._map(x, self.projection_).numpy()

@@ -43,7 +43,8 @@ class Scaling(NamedTuple):
         total = float(variances @ scales**2)
         whitening = None
         if axes:
-            whitening = Whitening.fit(vectors := vectors * scales, axes)
+            vectors = vectors * scales
+            whitening = Whitening.fit(vectors, axes)
             along = (vectors @ whitening.directions.T).var(0, correction=0)
             total -= float(along @ (1 - (1 - whitening.shrinkage) ** 2))
         return cls(scales / (total**0.5 or 1), whitening)

@@ -81,16 +81,22 @@ class Kernel:
     ) -> tuple[Tensor, Tensor, Tensor]:
         """⟨x, y⟩, ‖x‖² and ‖y‖², centred as this kind needs, in shapes that broadcast."""
         mean = None if self.mean is None or self.kind == "normalised" else self.mean.to(x.device)
-        if isinstance(x, Tensor) and isinstance(mean, Tensor):  # Sooner centred, less rounded.
-            x, y, mean = x - mean, y - mean if isinstance(y, Tensor) else y, None
+        if isinstance(x, Tensor) and isinstance(mean, Tensor):
+            # Vectors are centred before they are multiplied, which rounds less.
+            x = x - mean
+            y = y - mean if isinstance(y, Tensor) else y
+            mean = None
         both = inner(x, y, paired=paired)
         if y is None:
             first = second = both if paired else both.diagonal().clone()
         else:
-            first, second = inner(x, paired=True), inner(y, paired=True)
+            first = inner(x, paired=True)
+            second = inner(y, paired=True)
         rows = slice(None) if paired else (slice(None), None)
-        if mean is None or self.kind in ("rbf", "laplace"):
+        if mean is None or self.kind in ("rbf", "laplace"):  # Distances need no centring.
             return both, first[rows], second
+
+        # ⟨x − μ, y − μ⟩ = ⟨x, y⟩ − shift(x) − shift(y), where shift(x) = ⟨x, μ⟩ − ‖μ‖² / 2.
         half = inner(mean, paired=True) / 2
         x_shift = (inner(x, mean)[:, 0] - half).to(both.dtype)
         y_shift = x_shift if y is None else (inner(y, mean)[:, 0] - half).to(both.dtype)
@@ -103,9 +109,8 @@ class Kernel:
             return both * first * second
         if self.kind in ("rbf", "laplace"):
             squares = ((first + second) / 2 - both).clamp(min=0) / self.variance
-            return (
-                -self.gamma * (squares if self.kind == "rbf" else functional.sqrt(squares))
-            ).exp()
+            distances = squares if self.kind == "rbf" else functional.sqrt(squares)
+            return (-self.gamma * distances).exp()
         if self.kind == "linear":
             return both / self.variance
         scaled = both * (self.gamma / self.variance)

@@ -45,9 +45,12 @@ def select_by_discrepancy(gram: Tensor, count: int, weights: Tensor | None = Non
     tensor([1, 0])
     """
     _check_count(count, gram)
-    attraction, repulsion, chosen = gram @ _shares(gram, weights), gram.diagonal() / 2, []
+    attraction = gram @ _shares(gram, weights)  # To all points.
+    repulsion = gram.diagonal() / 2  # From a point itself and from those that are chosen.
+    chosen = []
     for size in range(1, count + 1):
-        chosen.append(best := int((repulsion - size * attraction).argmin()))
+        best = int((repulsion - size * attraction).argmin())
+        chosen.append(best)
         repulsion += gram[best]
         repulsion[best] = torch.inf
     return torch.tensor(chosen)
@@ -70,7 +73,8 @@ def select_by_residual(
     remainders = torch.linalg.vector_norm(columns, dim=0).square()
     least = remainders * 1e-12  # Below it, a remainder is rounding.
     targets = targets.to(root.device) * root[:, None]
-    overlaps, basis = columns.T @ targets, columns.new_zeros(count + 1, len(gram))
+    overlaps = columns.T @ targets
+    basis = columns.new_zeros(count + 1, len(gram))
     chosen: list[int] = []
     basis[0] = root
     for size in range(1, count + 1):
@@ -79,7 +83,8 @@ def select_by_residual(
         overlaps -= along[:, None] * (basis[size - 1] @ targets)
         gains = torch.where(remainders > least, overlaps.square().sum(1) / remainders, 0)
         gains[chosen] = -1
-        chosen.append(best := int(gains.argmax()))
+        best = int(gains.argmax())
+        chosen.append(best)
         if gains[best] > 0:
             new = columns[:, best]
             for _ in range(2):  # The second pass removes the rounding of the first.
@@ -127,7 +132,8 @@ def least_squares(
     """
     size = len(penalty)
     normal = torch.nn.functional.pad(in_float64(penalty), (0, 1, 0, 1))
-    shift, right = None, normal.new_zeros(())
+    right = normal.new_zeros(())
+    shift = None  # The first block's mean. Columns near 0 keep the equations well conditioned.
     for block in blocks:
         values, targets, weights = (part.to(normal.device) for part in block)
         shift = values.double().mean(0) if shift is None else shift

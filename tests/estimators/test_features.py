@@ -18,6 +18,8 @@ from persunravel.estimators import (
     HilbertLogisticRegression,
     HilbertSVC,
     LandmarkClassifier,
+    _features,
+    _keywords,
 )
 from persunravel.persistence import AlphaPersistence
 from tests.labelled import rings
@@ -144,6 +146,15 @@ def test_components_are_the_principal_coordinates_of_the_whitened_features(white
     np.testing.assert_allclose(abs(reduced.transform(test)), abs(expected), atol=1e-9)
     assert reduced.transform(x).var(0).sum() == pytest.approx(1)
     assert len(reduced.get_feature_names_out()) == 12
+
+
+@pytest.mark.parametrize("components", [None, 4])
+@pytest.mark.parametrize("most_fitted", [20, 5000])
+def test_fit_transform_is_fit_and_then_transform(components, most_fitted, monkeypatch):
+    for module in (_features, _keywords):
+        monkeypatch.setattr(module, "MOST_FITTED", most_fitted)
+    features = HilbertFeatures(pixel_columns=6, balance=True, whiten=2, components=components)
+    np.testing.assert_allclose(features.fit_transform(X), features.transform(X), atol=1e-5)
 
 
 def test_components_stop_at_the_rank_of_the_training_set():
