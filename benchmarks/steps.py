@@ -1,7 +1,7 @@
 """Whole training steps from raw data, stage by stage: `python -m benchmarks.steps DATA [TABLE ...]`.
 
 DATA holds `ISBI/membranes.npz` and `TU/PROTEINS.zip`. The peers need gudhi, POT, cripser and
-`pip install --no-deps topolosses`. A peer's step has the same network, loss and optimiser as ours.
+`pip install --no-deps topolosses`. A peer's step has the same network and optimiser as ours.
 """
 
 import argparse
@@ -110,7 +110,7 @@ def betti_matching_by_topolosses(probabilities: Tensor, masks: Tensor) -> Tensor
 
 
 def wasserstein_by_cripser(probabilities: Tensor, masks: Tensor) -> Tensor:
-    """W₂² on tiles of side 32, with cripser's bars and POT's matching."""
+    """W₂² on tiles of side 32, with cripser's bars and POT's matching of the finite ones."""
     ndim = probabilities.ndim - 2
     tiles = 1 - torch.stack([probabilities[:, 0], masks[:, 0].float()])
     for axis in range(ndim):
@@ -197,7 +197,7 @@ class VertexValues(torch.nn.Module):
 
 
 def diagrams_by_gudhi(edge_index: Tensor, values: Tensor, *, batch: Tensor) -> Diagrams:
-    """One simplex tree for each channel of the whole batch, which is faster than one a graph."""
+    """One simplex tree for each channel of the whole batch."""
     edges = edge_index[:, edge_index[0] < edge_index[1]].numpy()
     vertices, channels = values.shape
     places = []

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from persunravel._engines.arrays import Offsets, Values, scratch
-from persunravel._engines.cubical.grid import Grid, grid_of, in_type_of, write_levels
+from persunravel._engines.cubical.grid import Grid, fill_frame, grid_of, in_type_of, write_levels
 from persunravel._runtime.floats import FAR
 from persunravel._runtime.jit import inlined, signed, subroutine, unsigned
 
@@ -64,8 +64,11 @@ def next_sheet(
     grid = grid_of(signed(1), height - 1, width, offsets)
     values = scratch(grid.size, pixels.dtype)
     frame = in_type_of(pixels, -np.inf if dual else np.inf)
-    for site in range(len(values)):
-        values[site] = frame
+    if end - first > 1:
+        for site in range(len(values)):
+            values[site] = frame
+    else:  # One image covers all the rest, and may be large.
+        fill_frame(grid, values, frame)
     site = grid.margin
     for item in range(first, end):
         windows.first_sites[item] = site

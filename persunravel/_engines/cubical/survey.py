@@ -21,11 +21,15 @@ _BLOCK = 1024
 #: The cells of an image's star that reach in each direction.
 _NORTH, _WEST, _SOUTH, _EAST = 0b00110001, 0b01010010, 0b11000100, 0b10101000
 
+#: This bit of a pattern marks the frame, which on a sheet also lies between the images.
+_FRAME_BIT = 8
+
 
 class Survey(NamedTuple):
     """What holds at each site. Of equal values the earlier is lower.
 
-    In the frame it is all 0, and so it is after the last site, up to a multiple of 64.
+    In the frame it is all 0, and so it is after the last site, up to a multiple of 64. Only
+    the patterns between the images of a sheet are not, and nothing reads those.
 
     Attributes:
         patterns: The lower star.
@@ -53,7 +57,7 @@ def survey_of(grid: Grid, star: Star, values: Values) -> Survey:
     )
     if star.ndim == 2:
         _image_patterns(grid, values, survey.patterns)
-        _read_image_patterns(grid, values, survey)
+        _read_image_patterns(grid, survey)
     else:
         _volume_patterns(grid, star, values, survey.patterns)
         _read_volume_patterns(grid, star, survey)
@@ -143,33 +147,31 @@ def _image_patterns(grid: Grid, values: Values, patterns: Bits) -> None:
         pattern |= (north & east & (above[i + 2] <= value)) << 5
         pattern |= (south & west & (below[i] < value)) << 6
         pattern |= (south & east & (below[i + 2] < value)) << 7
-        inner[i] = pattern
+        inner[i] = pattern | (abs(value) == np.inf) << _FRAME_BIT
 
 
 @inlined
-def _read_image_patterns(grid: Grid, values: Values, survey: Survey) -> None:
-    """With no table, these loops vectorise. On a sheet, only its values tell where the frame is."""
-    level = values[grid.margin :]
+def _read_image_patterns(grid: Grid, survey: Survey) -> None:
+    """With no table, these loops vectorise."""
     inner = survey.patterns[grid.margin : grid.size - grid.margin]
     down = survey.down[grid.margin :]
     up = survey.up[grid.margin :]
     roles = survey.roles[grid.margin :]
     for i in range(len(inner)):
         pattern = signed(inner[i])
-        inside = -signed(abs(level[i]) < np.inf)
+        inside = (pattern >> _FRAME_BIT) - 1
         site = grid.margin + i
         # The first cell that a lower star has is an edge, and the first that it lacks may be any.
         down[i] = inside & (site + _image_step(grid, pattern & -pattern & 15))
         up[i] = inside & (site + _image_step(grid, ~pattern & (pattern + 1)))
     for i in range(len(inner)):
         pattern = signed(inner[i])
-        inside = -signed(abs(level[i]) < np.inf)
+        inside = (pattern >> _FRAME_BIT) - 1
         # Going round the pixel, each arc of lower neighbours ends in an edge with no next square.
         followed = pattern >> 4 & 1 | pattern >> 5 & 6 | pattern >> 2 & 8
         arc_ends = pattern & 15 ^ followed
         saddle = np.int32(arc_ends & (arc_ends - 1)) != 0
         roles[i] = inside & _role(pattern == 0, pattern == 255, saddle)
-        inner[i] = inside & pattern
 
 
 @inlined

@@ -109,12 +109,11 @@ class KernelDensity(OnGrid):
         """
         _, dimension, points = clouds.shape
         unit = min(self.bandwidths)
-        sums = None
+        sums = clouds.new_zeros(())
         for block in clouds.contiguous().split(most, -1):
-            squares = (block[:, :, None] - nodes[..., None]).square()
-            channels = [_sum_of_gaussians(squares, width / unit) for width in self.bandwidths]
-            sums = torch.stack(channels, 1) if sums is None else sums + torch.stack(channels, 1)
-        assert sums is not None  # Even an empty cloud has one block.
+            offsets = block[:, :, None] - nodes[..., None]
+            channels = [_sum_of_gaussians(offsets, width / unit) for width in self.bandwidths]
+            sums = sums + torch.stack(channels, 1)
         peaks = (math.sqrt(2 * math.pi) * np.array(self.bandwidths)) ** -dimension
         return sums * to_device(peaks[:, None] / max(points, 1), sums.device, sums.dtype)
 
@@ -134,17 +133,18 @@ def _equal_runs(points: Tensor, lengths: Sizes, most: int, extra: int) -> Iterat
         yield run.reshape(*shape, points.shape[1])
 
 
-def _sum_of_gaussians(squares: Tensor, width: float) -> Tensor:
+def _sum_of_gaussians(offsets: Tensor, width: float) -> Tensor:
     """Σ exp(−distance² / 2 width²) over the points, as (clouds, nodes).
 
-    `squares` holds the squared distances along each axis, (clouds, dimension, resolution, points).
+    `offsets` runs from each node to each point along each axis, (clouds, dimension, resolution, points).
     """
-    clouds, dimension, _, points = squares.shape
+    clouds, dimension, _, points = offsets.shape
     # Subnormal products are several times slower, so the factors that could give them become 0.
     # In the plane, in float32, that is 9 widths from a point, at 1e-19 of its peak.
-    limits = torch.finfo(squares.dtype)
+    limits = torch.finfo(offsets.dtype)
     least = min(math.log2(limits.tiny) / dimension, math.log2(limits.eps) - 8)
-    powers = squares * (-math.log2(math.e) / (2 * width**2))
+    rate = -math.log2(math.e) / (2 * width**2)
+    powers = torch.addcmul(offsets.new_zeros(()), offsets, offsets, value=rate)
     factors = torch.threshold_(powers, least, -math.inf).exp2_()
     *others, last = factors.unbind(1)
     product: Tensor = others[0] if others else last.new_ones(clouds, 1, points)
