@@ -7,6 +7,7 @@ from persunravel._runtime.module import HostLayer
 SETTINGS = {
     "DistanceToMeasure": {"bounds": (0, 1)},
     "FarthestPoints": {"size": 2},
+    "KernelDensity": {"bounds": (0, 1), "bandwidths": 0.1},
     "RadialFiltration": {"centres": [(0, 0)]},
     "Subsample": {"count": 1, "size": 2},
 }
