@@ -11,6 +11,7 @@ from torch import Tensor
 from persunravel._runtime.ragged import Sizes
 from persunravel.datasets._folders import files_in
 from persunravel.diagrams import cells
+from persunravel.diagrams.plain import Floats, plain_numbers
 from persunravel.diagrams.text import ENCODING, FilePath, Lines, decode, lines_of
 
 _FILE = re.compile(r".+?_(A|graph_(?:indicator|labels)|(?:node|edge)_(?:labels|attributes))\.txt")
@@ -93,14 +94,13 @@ def _texts(path: Path, encoding: str) -> dict[str, _Text]:
     return texts
 
 
-def _numbers(file: _Text, rows: int | None, columns: int | None = None) -> cells.Floats:
+def _numbers(file: _Text, rows: int | None, columns: int | None = None) -> Floats:
     if not file.text.strip(", ;\t\n"):
         raise ValueError(f"{file.name}: the file is empty.")
-    # NumPy reads integers several times faster, but older versions would cut 1.5 to 1.
-    has_floats = any(mark in file.text for mark in ".eEnN")
-    values = cells.plain_numbers(file.text.splitlines(), ",", float if has_floats else int)
+    lines = file.lines()
+    values = plain_numbers(lines, ",")
     if values is None:
-        values = cells.rectangle(file.lines())
+        values = cells.rectangle(lines)
     wanted = (len(values) if rows is None else rows, columns or values.shape[1])
     if values.shape != wanted:
         raise ValueError(

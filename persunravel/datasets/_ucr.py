@@ -11,7 +11,7 @@ from torch import Tensor
 
 from persunravel.datasets._folders import files_in
 from persunravel.diagrams import cells
-from persunravel.diagrams.cells import Floats
+from persunravel.diagrams.plain import Floats
 from persunravel.diagrams.text import ENCODING, FilePath, Line, Lines, decode, lines_of, read_lines
 
 Series = Tensor | list[Tensor]
@@ -37,10 +37,10 @@ def read_ucr(
         a training and a test file agree: a tensor of numbers, an array of names, or None.
     """
     lines = _lines(Path(path), split, encoding)
-    start = next((i for i, text in enumerate(lines.texts) if text.lstrip()[0] not in "#%"), None)
+    start = next((i for i, line in enumerate(lines) if line.text.lstrip()[0] not in "#%"), None)
     if start is None:
         raise ValueError(f"{lines.path} is empty, but should hold one series a line.")
-    read = _read_ts if lines.texts[start].lstrip().startswith("@") else _read_rows
+    read = _read_ts if lines[start].text.lstrip().startswith("@") else _read_rows
     return read(lines[start:])
 
 
@@ -66,7 +66,7 @@ def _read_rows(lines: Lines) -> tuple[Series, Labels]:
         raise lines[0].error(
             "pandas has written a header and an index. Save with header=False, index=False."
         )
-    if lines.texts[0].lstrip(' "')[:1].isalpha():
+    if lines[0].text.lstrip(' "')[:1].isalpha():
         raise lines[0].error("a line must start with an integer label. Remove a title or a header.")
     values = cells.rectangle(lines, "Pad a short series with NaN, unless the file is cut short.")
     labels = values[:, 0]
@@ -116,11 +116,11 @@ def _read_ts(lines: Lines) -> tuple[Series, Labels]:
 def _tags(lines: Lines) -> tuple[dict[str, list[str]], Lines]:
     """The words after each @tag, and the lines after @data."""
     tags: dict[str, list[str]] = {}
-    for i, text in enumerate(lines.texts):
-        tag, *words = text.split()
+    for i, line in enumerate(lines):
+        tag, *words = line.text.split()
         tag = tag.lower()
         if tag in ("@relation", "@attribute"):
-            raise lines[i].error(
+            raise line.error(
                 "this is an ARFF or .tsf file, which is not read. Pass the set's .ts or .tsv file."
             )
         if tag == "@data" and i + 1 < len(lines):
@@ -128,7 +128,7 @@ def _tags(lines: Lines) -> tuple[dict[str, list[str]], Lines]:
                 raise ValueError(f"{lines.path} is a .ts file with time stamps, which is not read.")
             return tags, lines[i + 1 :]
         if tag[0] not in "@#%":
-            raise lines[i].error("a series comes before the line @data.")
+            raise line.error("a series comes before the line @data.")
         tags[tag[1:]] = words
     raise ValueError(f"{lines.path} has no series after a line @data. It may be cut short.")
 

@@ -18,6 +18,7 @@ from persunravel.diagrams._columns import (
     may_group,
     meaning_of,
 )
+from persunravel.diagrams.plain import plain_numbers
 from persunravel.diagrams.text import Lines
 
 #: The columns of a `.pers` line, by their number.
@@ -57,7 +58,7 @@ def delimited_table(lines: Lines, options: Options) -> Table:
     """Read by the user's columns, or else by the header, or else by the places of a `.pers` file."""
     body = _below_header(lines, options) or _below_titles(lines, options)
     body = body._replace(lines=_without_comments(body))
-    table = _plain_table(body) if body.lines and options.decimal != "," else None
+    table = _plain_table(body) if options.decimal != "," else None
     if table is None:
         table = _table_by_cells(body, options)
     if "degree" not in table.columns:
@@ -67,14 +68,15 @@ def delimited_table(lines: Lines, options: Options) -> Table:
 
 def _below_header(lines: Lines, options: Options) -> _Body | None:
     for i in lines.holding("birth"):
-        commented = lines.texts[i].startswith("#")
-        bare = Lines(lines.path, lines.numbers[i : i + 1], [lines.texts[i].lstrip("# ")], "")
+        text = lines[i].text
+        commented = text.startswith("#")
+        bare = lines[i : i + 1].with_texts([text.lstrip("# ")])
         for delimiter in cells.DELIMITERS:
             (headers,) = cells.split(bare, delimiter)
             names = [meaning_of(header) for header in headers]
-            prose = (commented or delimiter == " ") and not all(names) and '"' not in bare.texts[0]
+            prose = (commented or delimiter == " ") and not all(names) and '"' not in text
             if {"birth", "death"} <= set(names) and not prose:
-                if any(_BAR.fullmatch(text) for text in lines.texts[:i]):
+                if any(map(_BAR.fullmatch, lines[:i].texts())):
                     raise lines[i].error("the header comes after some bars. Move it to the top.")
                 return _named_by_header(lines[i:], delimiter, headers, options)
     return None
@@ -84,7 +86,7 @@ def _named_by_header(lines: Lines, delimiter: str, headers: list[str], options: 
     if options.columns is not None:
         return _Body(lines[1:], delimiter, options.columns, {})
     # R's write.table gives its quoted row names no header.
-    if len(lines) > 1 and lines.texts[0].startswith('"') and lines.texts[1].startswith('"'):
+    if len(lines) > 1 and lines[0].text.startswith('"') and lines[1].text.startswith('"'):
         (first,) = cells.split(lines[1:2], delimiter)
         headers = ["", *headers] if len(first) == len(headers) + 1 and first[-1] else headers
     names = [meaning_of(header) for header in headers]
@@ -98,7 +100,7 @@ def _below_titles(lines: Lines, options: Options) -> _Body:
     """Skip comments and lines of words. If nothing else follows, the words are to blame."""
     start = next((i for i in range(len(lines)) if not _is_title(lines[i : i + 1], options)), None)
     if start is None:
-        start = next((i for i, text in enumerate(lines.texts) if not _is_comment(text)), len(lines))
+        start = next((i for i, line in enumerate(lines) if not _is_comment(line.text)), len(lines))
     lines = lines[start:]
     if not lines:
         return _Body(lines, " ", options.columns, {})
@@ -114,9 +116,9 @@ def _is_comment(text: str) -> bool:
 
 def _is_title(line: Lines, options: Options) -> bool:
     """A row may start with a word too: a sample's name, or a degree such as H1."""
-    if _is_comment(line.texts[0]):
-        return not _is_row_behind_hash(line, cells.delimiter_of(line[0]), options.columns)
-    if not _WORDS.match(line.texts[0]):
+    if _is_comment(line[0].text):
+        return not _are_rows_behind_hash(line, cells.delimiter_of(line[0]), options.columns)[0]
+    if not _WORDS.match(line[0].text):
         return False
     (row,) = cells.split(line, " " if options.pers else cells.delimiter_of(line[0]))
     names = options.columns or _PERS.get(len(row), [])
@@ -143,29 +145,27 @@ def _without_comments(body: _Body) -> Lines:
     lines = body.lines
     # Row numbers never start with #, but a name may.
     names = None if body.unknown.get(0) == "" else body.names
-    comments = [
-        i
-        for i in lines.holding("#")
-        if _is_comment(lines.texts[i])
-        and not _is_row_behind_hash(lines[i : i + 1], body.delimiter, names)
-    ]
-    if not comments:
+    marked = np.fromiter(lines.holding("#"), np.intp)
+    if len(marked) == 0:
         return lines
+    comments = marked[[_is_comment(text) for text in lines.select(marked).texts()]]
     kept = np.ones(len(lines), bool)
-    kept[comments] = False
+    kept[comments] = _are_rows_behind_hash(lines.select(comments), body.delimiter, names)
     return lines.select(kept)
 
 
-def _is_row_behind_hash(line: Lines, delimiter: str, names: list[str] | None) -> bool:
-    """Whether a line that starts with # is a whole row, whose first cell is a name such as #1."""
+def _are_rows_behind_hash(lines: Lines, delimiter: str, names: list[str] | None) -> list[bool]:
+    """Which lines that start with # are whole rows, whose first cell is a name such as #1."""
     if names is None or names[0] in NUMBERS:
-        return False
-    (row,) = cells.split(line, delimiter)
-    return len(row) == len(names) and cells.is_number(row[names.index("birth")])
+        return [False] * len(lines)
+    return [
+        len(row) == len(names) and cells.is_number(row[names.index("birth")])
+        for row in cells.split(lines, delimiter)
+    ]
 
 
 def _plain_table(body: _Body) -> Table | None:
-    values = cells.plain_numbers(body.lines.texts, body.delimiter)
+    values = plain_numbers(body.lines, body.delimiter)
     if values is None:
         return None
     names = body.names or _PERS.get(values.shape[1], [])
@@ -180,8 +180,8 @@ def _plain_table(body: _Body) -> Table | None:
 def _table_by_cells(body: _Body, options: Options) -> Table:
     lines = body.lines
     if body.delimiter == " ":
-        texts = [text.partition(" #")[0].partition("\t#")[0] for text in lines.texts]
-        lines = Lines(lines.path, lines.numbers, texts, lines.folded)
+        texts = [text.partition(" #")[0].partition("\t#")[0] for text in lines.texts()]
+        lines = lines.with_texts(texts)
     rows = cells.split(lines, body.delimiter)
     lines = lines.select(np.fromiter(map(any, rows), bool, len(rows)))
     rows = [row for row in rows if any(row)]
@@ -191,7 +191,7 @@ def _table_by_cells(body: _Body, options: Options) -> Table:
     for i, row in enumerate(rows):
         if len(row) != len(names):
             if any(row[len(names) :]) or any(names[len(row) :]):
-                found = lines.texts[i][:60]
+                found = lines[i].text[:60]
                 raise lines[i].error(f"expected {len(names)} columns, but found {found!r}.")
             rows[i] = (row + [""] * len(names))[: len(names)]
     by_place = list(zip(*rows, strict=True)) or [()] * len(names)
@@ -209,7 +209,7 @@ def _align_pers(lines: Lines, rows: list[list[str]], degree: int | None) -> list
     stated = any(len(row) > 2 for row in rows)
     for i, row in enumerate(rows):
         if len(row) not in _PERS:
-            found = lines.texts[i][:60]
+            found = lines[i].text[:60]
             raise lines[i].error(f"expected [[field] degree] birth death, but found {found!r}.")
         if stated and len(row) == 2:
             if degree is None:
@@ -234,7 +234,7 @@ def _column(name: str, texts: Sequence[str], lines: Lines, decimal: str) -> Colu
 
 def _refuse_sections(lines: Lines) -> None:
     """Comments such as "# dim 1" divide a file into degrees, which `degree=` would merge."""
-    headings = [i for i in lines.holding("#") if _SECTION.match(lines.texts[i])]
+    headings = [i for i in lines.holding("#") if _SECTION.match(lines[i].text)]
     if len(headings) > 1:
         raise lines[headings[1]].error(
             "a second degree starts here. Put each bar's degree in a column, or save each degree "

@@ -22,7 +22,7 @@ _OTHER_FORMATS = {
 def refuse_other_formats(lines: Lines) -> None:
     """Name a format that would otherwise fail as a bad table."""
     for name, pattern in _OTHER_FORMATS.items():
-        if lines and pattern.match(lines.texts[0]):
+        if lines and pattern.match(lines[0].text):
             raise lines[0].error(
                 f"this looks like {name}, which is not read. Write a CSV file with the columns "
                 "degree, birth and death, or pass the arrays to Diagrams.from_arrays."
@@ -31,7 +31,7 @@ def refuse_other_formats(lines: Lines) -> None:
 
 def is_ripser(lines: Lines) -> bool:
     """Whether some line is one of Ripser's headings."""
-    return any(_RIPSER_SECTION.fullmatch(lines.texts[i]) for i in lines.holding("intervals"))
+    return any(_RIPSER_SECTION.fullmatch(lines[i].text) for i in lines.holding("intervals"))
 
 
 def ripser_table(lines: Lines) -> Table:
@@ -39,7 +39,7 @@ def ripser_table(lines: Lines) -> Table:
     rows: list[tuple[str, str, str]] = []
     kept = np.zeros(len(lines), bool)
     degree = None
-    for i, text in enumerate(lines.texts):
+    for i, text in enumerate(lines.texts()):
         if section := _RIPSER_SECTION.fullmatch(text):
             if degree is not None and float(section[1]) <= float(degree):
                 raise lines[i].error("a second diagram starts here. Save each run in its own file.")

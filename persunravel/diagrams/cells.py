@@ -6,11 +6,9 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
+from persunravel.diagrams.plain import Floats, plain_numbers
 from persunravel.diagrams.text import Line, Lines
-
-Floats = NDArray[np.float64]
 
 #: In the order in which they are tried. A comma beside a tab or a semicolon is a decimal mark.
 DELIMITERS = ("\t", ";", ",", "|", " ")
@@ -30,7 +28,7 @@ def delimiter_of(line: Line) -> str:
 def split(lines: Lines, delimiter: str) -> list[list[str]]:
     """The cells of each line, without their quotes and the spaces round them."""
     rows = []
-    for i, text in enumerate(lines.texts):
+    for i, text in enumerate(lines.texts()):
         if '"' not in text:
             cells = text.split(delimiter.strip(" ") or None)
         else:
@@ -41,17 +39,6 @@ def split(lines: Lines, delimiter: str) -> list[list[str]]:
                 raise lines[i].error(f"{error}.") from None
         rows.append([cell.strip() for cell in cells])
     return rows
-
-
-def plain_numbers(texts: list[str], delimiter: str, dtype: type = float) -> Floats | None:
-    """Most files hold nothing but a rectangle of numbers, which NumPy reads ten times faster."""
-    try:
-        values: Floats = np.loadtxt(
-            texts, dtype, comments=None, delimiter=delimiter.strip(" ") or None, ndmin=2
-        )
-    except ValueError:
-        return None
-    return values.astype(np.float64, copy=False)
 
 
 def decimal_mark(cells: Iterable[str]) -> str:
@@ -124,10 +111,10 @@ def rectangle(lines: Lines, repair: str = "") -> Floats:
     `repair` says what to do about a line with fewer.
     """
     delimiter = delimiter_of(lines[0])
-    values = plain_numbers(lines.texts, delimiter)
+    values = plain_numbers(lines, delimiter)
     if values is not None:
         return values
-    rows = split(lines, " " if delimiter == "," and _SPACED.search(lines.texts[0]) else delimiter)
+    rows = split(lines, " " if delimiter == "," and _SPACED.search(lines[0].text) else delimiter)
     lines = lines.select(np.fromiter(map(any, rows), bool, len(rows)))
     rows = [row for row in rows if any(row)]
     if not rows:

@@ -1,10 +1,9 @@
 """The lines of text files, with errors that name the file and the line."""
 
 import io
-import itertools
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, overload
 
@@ -12,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 FilePath = str | os.PathLike[str]
+Places = NDArray[np.intp]
 
 #: UTF-8, with or without the mark that Windows puts first.
 ENCODING = "utf-8-sig"
@@ -46,16 +46,21 @@ class Line(NamedTuple):
 
 @dataclass(frozen=True)
 class Lines(Sequence[Line]):
-    """Some lines of a file. A `Line` is made only when it is asked for, as that outweighs its text."""
+    """Some lines of a file, as places in its text.
+
+    A string for each line would take longer than parsing the numbers, so none is made unasked.
+    """
 
     path: FilePath
-    numbers: NDArray[np.intp]
-    texts: list[str]
-    #: The whole file in lower case, which shows at once that no line holds some word.
-    folded: str
+    #: The whole text in UTF-8.
+    data: bytes
+    #: For each line its number, the place of its first byte, and that after its line break.
+    numbers: Places
+    starts: Places
+    stops: Places
 
     def __len__(self) -> int:
-        return len(self.texts)
+        return len(self.numbers)
 
     @overload
     def __getitem__(self, index: int) -> Line: ...
@@ -63,18 +68,48 @@ class Lines(Sequence[Line]):
     def __getitem__(self, index: slice) -> "Lines": ...
     def __getitem__(self, index: int | slice) -> "Line | Lines":
         if isinstance(index, slice):
-            return Lines(self.path, self.numbers[index], self.texts[index], self.folded)
-        return Line(self.path, int(self.numbers[index]), self.texts[index])
+            return self.select(index)
+        text = self.data[self.starts[index] : self.stops[index] - 1].decode()
+        return Line(self.path, int(self.numbers[index]), text)
+
+    def select(self, kept: NDArray[np.bool_] | Places | slice) -> "Lines":
+        """The lines that a mask, their places or a slice marks."""
+        places = (self.numbers[kept], self.starts[kept], self.stops[kept])
+        return Lines(self.path, self.data, *places)
+
+    def joined(self) -> bytes:
+        """The lines in UTF-8, each with its line break."""
+        if not self:
+            return b""
+        # Lines that follow each other in the file are copied in one piece.
+        gaps = np.flatnonzero(self.starts[1:] != self.stops[:-1])
+        starts = [self.starts[0], *self.starts[gaps + 1].tolist()]
+        stops = [*self.stops[gaps].tolist(), self.stops[-1]]
+        return b"".join(self.data[start:stop] for start, stop in zip(starts, stops, strict=True))
+
+    def texts(self) -> list[str]:
+        """The text of every line, which is much faster than asking for each."""
+        return self.joined().decode().split("\n")[:-1]
+
+    def with_texts(self, texts: list[str]) -> "Lines":
+        """The same lines, each with a new text."""
+        return replace(_all_lines(self.path, "\n".join([*texts, ""])), numbers=self.numbers)
 
     def holding(self, word: str) -> Iterator[int]:
-        """The places of the lines that hold a lower-case word, in either case."""
-        places = (i for i, text in enumerate(self.texts) if word in text.lower())
-        return itertools.islice(places, self.folded.count(word))
-
-    def select(self, kept: NDArray[np.bool_]) -> "Lines":
-        """The lines that a mask marks."""
-        texts = list(itertools.compress(self.texts, kept.tobytes()))
-        return Lines(self.path, self.numbers[kept], texts, self.folded)
+        """The places of the lines that hold a lower-case ASCII word, in either case."""
+        # One letter is found ten times faster than a word, and numbers lack most letters.
+        if not all(c.encode() in self.data or c.upper().encode() in self.data for c in word):
+            return
+        folded = self.data.lower()
+        i = 0
+        while i < len(self):
+            found = folded.find(word.encode(), self.starts[i], self.stops[-1])
+            if found < 0:
+                return
+            i = int(self.stops.searchsorted(found, "right"))
+            if self.starts[i] <= found:  # Otherwise the word is in a line that was left out.
+                yield i
+                i += 1
 
 
 def read_lines(path: FilePath, encoding: str) -> Lines:
@@ -95,6 +130,20 @@ def decode(path: FilePath, data: bytes, encoding: str) -> str:
 
 def lines_of(path: FilePath, text: str) -> Lines:
     """The lines of a text that are not blank."""
-    texts = text.split("\n")
-    lines = Lines(path, np.arange(1, len(texts) + 1), texts, text.lower())
-    return lines.select(np.fromiter(map(str.strip, texts), bool, len(texts)))
+    lines = _all_lines(path, text if text.endswith("\n") else text + "\n")
+    kept = lines.stops - lines.starts > 1
+    # A line that starts or ends with a visible character of ASCII needs no closer look.
+    codes = np.frombuffer(lines.data, np.uint8)
+    doubtful = kept.copy()
+    for edge in (codes[lines.starts], codes.take(lines.stops - 2, mode="clip")):
+        doubtful &= (edge < ord("!")) | (edge > ord("~"))
+    kept[doubtful] = [bool(text.strip()) for text in lines.select(doubtful).texts()]
+    return lines if kept.all() else lines.select(kept)
+
+
+def _all_lines(path: FilePath, text: str) -> Lines:
+    """The lines of a text that ends with a line break."""
+    data = text.encode()
+    breaks = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
+    bounds = np.concatenate([[0], breaks + 1])
+    return Lines(path, data, np.arange(1, len(bounds)), bounds[:-1], bounds[1:])

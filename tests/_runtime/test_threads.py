@@ -104,7 +104,7 @@ def test_runs_cover_the_items_and_exceed_an_even_share_by_at_most_one_item(costs
 
 
 def test_importing_the_layers_loads_nothing_heavy():
-    heavy = {"gudhi", "pytorch_lightning", "sklearn", "matplotlib", "numba", "triton"}
+    heavy = {"gudhi", "pytorch_lightning", "sklearn", "matplotlib", "numba", "triton", "pandas"}
     code = f"import sys, persunravel.nn; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
