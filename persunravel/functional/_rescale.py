@@ -219,22 +219,33 @@ def _positions(values: Tensor, part: Diagrams, rescaling: Rescaling) -> Tensor:
 
 
 def _with_tails(positions: Tensor, part: Diagrams, rescaling: Rescaling, batch: Diagrams) -> Tensor:
+    """Bring the positions beyond the window into the margins."""
+    least, greatest = part._seal.extent or ANY_VALUES
+    if all(low <= least and greatest <= high for low, high in rescaling.windows):
+        return positions
+    plain = positions.detach()
+    excess = plain - plain.clamp(0, 1)
+    if rescaling.margin == 0:
+        return _no_excess(positions - excess, excess, part)
+    if not (positions.is_cpu and _ops.is_bare(positions)):
+        return _tails(positions, rescaling.margin)
+    # Few bars reach a tail, and on the CPU it costs no wait to find them.
+    rows = torch.logical_or(*excess.unbind(1)).nonzero()[:, 0]
+    _warn_if_far(excess[rows], part._bars.detach()[rows], batch)
+    return positions.index_copy(0, rows, _tails(positions.index_select(0, rows), rescaling.margin))
+
+
+def _tails(positions: Tensor, margin: float) -> Tensor:
     """Beyond the window a tail starts with the same slope, and fills the margin.
 
     The tail is 1 − 1 / (1 + log(1 + t)). It is so slow that even in float32 it tells values apart,
     and has a gradient, many orders of magnitude from the window.
     """
-    least, greatest = part._seal.extent or ANY_VALUES
-    if all(low <= least and greatest <= high for low, high in rescaling.windows):
-        return positions
     # Not `clamp` alone: it may give no gradient to the values that lie on the window's ends.
     nearest = positions.detach().clamp(0, 1)
     inside = torch.where(nearest == positions, positions, nearest)
     excess = positions - inside
-    if rescaling.margin == 0:
-        return _no_excess(positions - excess.detach(), excess.detach(), part)
-    _warn_if_far(excess.detach(), part, batch)
-    room = rescaling.margin / (1 - 2 * rescaling.margin)
+    room = margin / (1 - 2 * margin)
     tail = 1 - 1 / (1 + (excess.abs() / room).log1p())
     return inside + room * tail * excess.detach().sign()
 
@@ -259,17 +270,15 @@ def _no_excess(inside: Tensor, excess: Tensor, batch: Diagrams) -> Tensor:
     return _inside_window(inside, excess, batch._bars.detach(), layout.offsets, layout.slot_shape)
 
 
-def _warn_if_far(excess: Tensor, part: Diagrams, batch: Diagrams) -> None:
+def _warn_if_far(excess: Tensor, bars: Tensor, batch: Diagrams) -> None:
     """Warn if most bars of a batch lie outside the window by more than its width.
 
-    `part` holds all those bars, and `excess` has a row for each of its own. Only the CPU is asked.
+    `bars` holds all those bars, and `excess` has a row for each of its own.
     """
-    if not (excess.is_cpu and _ops.is_bare(excess)):
-        return
     far = excess.abs() > 1
     if not far.any():
         return
-    far_count = (far & finite_ends(part._bars.detach())).any(1).sum()
+    far_count = (far & finite_ends(bars)).any(1).sum()
     births, deaths = on_host(batch._bars).T
     if 2 * far_count > np.count_nonzero(births < deaths):
         warnings.warn(
