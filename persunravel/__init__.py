@@ -3,4 +3,4 @@
 from persunravel.diagrams import Diagrams, read_diagrams
 
 __all__ = ["Diagrams", "read_diagrams"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
