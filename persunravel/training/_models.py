@@ -87,9 +87,8 @@ class StripNetwork(MinibatchTraining, pl.LightningModule):
 
     It minimises mean cross-entropy + energy · ‖w‖² + variational · ‖∇w‖² with Adam, whose learning
     rates fall to 0 along a cosine by the end of the run. So the `Trainer` needs `max_epochs` or
-    `max_steps`. The steps on w are taken as if the bitmaps were centred, which converges far sooner.
-    A batch is (inputs, labels from 0 to `classes` − 1). It logs `objective`, `train_loss` and
-    `train_accuracy`, and the last two for `val` and `test` as well.
+    `max_steps`. A batch is (inputs, labels from 0 to `classes` − 1). It logs `objective`,
+    `train_loss` and `train_accuracy`, and the last two for `val` and `test` as well.
 
     Args:
         front: From a batch's inputs to rescaled diagrams or their `HilbertBitmap`s. It may augment,

@@ -11,8 +11,6 @@ from persunravel.diagrams import Diagrams
 from persunravel.functional import DEFAULT_RANGE
 from persunravel.functional._batch import Range
 from persunravel.nn import HilbertLinear
-from persunravel.training._batches import labelled
-from persunravel.training._centred import CentredAdam
 from persunravel.training._classifier import Inputs, StripClassifier, strip_scores
 from persunravel.training._graphs import call
 
@@ -68,27 +66,17 @@ class MinibatchTraining(StripClassifier):
 
     def training_step(self, batch: tuple[Any, Tensor], batch_idx: int) -> Tensor:
         inputs, labels = batch
-        outputs: list[Inputs] = []
-        with self.front.register_forward_hook(lambda _, __, output: outputs.append(output)):
-            objective = self._evaluate("train", inputs, labels) + self.penalty()
-        optimizer = self.optimizers(use_pl_optimizer=False)
-        if isinstance(optimizer, CentredAdam) and self.linear.weight.requires_grad:
-            optimizer.observe(self._mean_input(outputs[-1], labels))
+        objective = self._evaluate("train", inputs, labels) + self.penalty()
         self._log_means({"objective": objective}, len(labels))
         return objective
 
     def configure_optimizers(self) -> Any:
         """Adam, with one learning rate for the front and one for the strip, on a cosine schedule."""
-        rate = self.hparams["strip_learning_rate"]
-        # Where the samples agree, only the penalty acts on the weight, and Adam would blow rounding
-        # errors up to whole steps. An eps of the penalty's greatest curvature makes them die away.
-        mass = 2 * self.hparams["energy"] * self.linear.pixel_area
-        curvature = mass + 16 * self.hparams["variational"]
         groups = [
             {"params": self.front.parameters(), "lr": self.hparams["learning_rate"]},
-            {"params": self.linear.parameters(), "lr": rate, "eps": rate * curvature},
+            {"params": self.linear.parameters(), "lr": self.hparams["strip_learning_rate"]},
         ]
-        optimizer = CentredAdam(groups, self.linear)
+        optimizer = torch.optim.Adam(groups)
         steps = self.trainer.estimated_stepping_batches
         if not 0 < steps < math.inf:  # The run's length is unknown.
             return optimizer
@@ -97,13 +85,6 @@ class MinibatchTraining(StripClassifier):
             optimizer, lambda step: (1 + math.cos(math.pi * step / steps)) / 2
         )
         return [optimizer], [{"scheduler": schedule, "interval": "step"}]
-
-    def _mean_input(self, x: Inputs, labels: Tensor) -> Tensor:
-        """The gradient of the mean scores by the weight, over the minibatches of all processes."""
-        detached, _ = labelled(x, labels)
-        scores = strip_scores(self.linear, detached)
-        (mean,) = torch.autograd.grad(scores.mean(0).sum(), self.linear.weight)
-        return self.trainer.strategy.reduce(mean, reduce_op="mean")
 
     def _parts(self) -> list[torch.nn.Module] | None:
         """The modules that `forward` applies in a row, between which an explanation can cut."""

@@ -34,9 +34,9 @@ TRAIN, HELD = series(64, 0), series(64, 1)
 
 
 def filtering():
-    """A front whose filtration starts with more of the noise than of the signal."""
+    """A front whose filtration starts as the noise, with a trace of the signal."""
     mix = torch.nn.Conv1d(2, 1, 1, bias=False)
-    mix.weight.data = torch.tensor([[[0.5], [0.4]]])
+    mix.weight.data = torch.tensor([[[0.5], [0.2]]])
     persistence = CubicalPersistence(ndim=1, max_degree=0)
     return Sequential(mix, torch.nn.Flatten(), persistence, Rescale.sigmoid(learnable=True))
 
@@ -60,15 +60,6 @@ def test_it_nears_the_optimum_of_the_penalised_objective(front):
     assert run.callback_metrics["objective"].item() == pytest.approx(least, rel=0.01)
 
 
-def test_what_all_samples_share_does_not_slow_it_down():
-    """A step of plain Adam would move all these scores together, far beyond the margin."""
-    x, y = rings(32)
-    bitmaps = HilbertBitmap(pixel_columns=8, degrees=2)(x) + 50
-    model = StripNetwork(Identity(), degrees=2, pixel_columns=8)
-    trainer(max_epochs=10).fit(model, DiagramDataModule((bitmaps, y), batch_size=8))
-    assert accuracy(model, bitmaps, y) == 1
-
-
 @pytest.mark.parametrize("last", [Identity(), HilbertBitmap(pixel_columns=8, degrees=1)])
 def test_it_is_explained_on_its_raw_data(last):
     model = network(filtering().append(last))
@@ -85,7 +76,7 @@ def test_it_learns_a_filtration(precision):
     options = (
         {"plugins": scaled_precision()} if precision == "16-mixed" else {"precision": precision}
     )
-    trainer(max_epochs=5, **options).fit(model, DiagramDataModule(series(256, 0), batch_size=16))
+    trainer(max_epochs=15, **options).fit(model, DiagramDataModule(TRAIN, batch_size=16))
     assert types == {{"32": torch.float32, "bf16-mixed": torch.bfloat16}.get(precision, torch.half)}
     noise, signal = model.front[0].weight.flatten().abs()
     assert signal > 2 * noise
@@ -146,7 +137,7 @@ def test_a_filtration_of_paths_is_learned_as_that_of_series():
     class Front(torch.nn.Module):
         def __init__(self):
             super().__init__()
-            self.mix = torch.nn.Parameter(torch.tensor([0.5, 0.4]))
+            self.mix = torch.nn.Parameter(torch.tensor([0.5, 0.2]))
 
         def forward(self, edge_index, vertex_values, batch):
             diagrams = GraphPersistence()(edge_index, vertex_values @ self.mix, batch=batch)
