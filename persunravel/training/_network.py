@@ -72,9 +72,14 @@ class MinibatchTraining(StripClassifier):
 
     def configure_optimizers(self) -> Any:
         """Adam, with one learning rate for the front and one for the strip, on a cosine schedule."""
+        rate = self.hparams["strip_learning_rate"]
+        # Where the samples agree, only the penalty acts on the weight, and Adam would blow rounding
+        # errors up to whole steps. An eps of the penalty's greatest curvature makes them die away.
+        mass = 2 * self.hparams["energy"] * self.linear.pixel_area
+        curvature = mass + 16 * self.hparams["variational"]
         groups = [
             {"params": self.front.parameters(), "lr": self.hparams["learning_rate"]},
-            {"params": self.linear.parameters(), "lr": self.hparams["strip_learning_rate"]},
+            {"params": self.linear.parameters(), "lr": rate, "eps": rate * curvature},
         ]
         optimizer = torch.optim.Adam(groups)
         steps = self.trainer.estimated_stepping_batches

@@ -115,7 +115,7 @@ def test_accumulated_gradients_are_those_of_one_batch():
     trainer(max_epochs=4).fit(whole, DataLoader(samples, 16))
     trainer(max_epochs=4, accumulate_grad_batches=4).fit(parts, DataLoader(samples, 4))
     assert whole.front[0].weight[0, 0] != 0.5
-    torch.testing.assert_close(parts.state_dict(), whole.state_dict(), atol=1e-5, rtol=0)
+    torch.testing.assert_close(parts.state_dict(), whole.state_dict(), atol=1e-9, rtol=0)
 
 
 def test_a_checkpoint_restores_the_front_and_resumes_the_run(tmp_path):
