@@ -5,7 +5,6 @@ that need it are left out.
 """
 
 import argparse
-import gzip
 import itertools
 import time
 from collections.abc import Callable
@@ -17,6 +16,7 @@ from gudhi.sklearn import cubical_persistence
 from scipy.ndimage import gaussian_filter
 
 from benchmarks.timing import compare, duration, heading, peak_memory, row, seconds, times
+from benchmarks.workloads import read_mnist
 from persunravel import Diagrams
 from persunravel.persistence import CubicalPersistence, HeightFiltration
 
@@ -34,9 +34,7 @@ def batch_of(kind: str, count: int, *space: int) -> np.ndarray:
 
 def digits_in(data: Path) -> np.ndarray:
     """The 70,000 images of MNIST."""
-    files = [data / "MNIST" / "raw" / f"{part}-images-idx3-ubyte.gz" for part in ("train", "t10k")]
-    parts = [np.frombuffer(gzip.decompress(f.read_bytes()), np.uint8, offset=16) for f in files]
-    return np.concatenate(parts).reshape(-1, 28, 28)
+    return np.concatenate([read_mnist(data, part)[0].numpy() for part in ("train", "t10k")])
 
 
 def each(work: Callable, batch: np.ndarray, **options) -> float:

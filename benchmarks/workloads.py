@@ -1,6 +1,8 @@
-"""The diagrams that the benchmarks run on, in float32 and in the default range."""
+"""What the benchmarks run on. The diagrams are in float32 and in the default range."""
 
+import gzip
 import math
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -33,3 +35,13 @@ def orbits(samples: int, *, seed: int = 0) -> Diagrams:
     clouds, _ = datasets.orbits(-(-samples // 5), seed=seed)
     diagrams = persistence.AlphaPersistence(max_degree=1, progress=False)(clouds[:samples])
     return Rescale.fit(diagrams)(diagrams)
+
+
+def read_mnist(data: Path, part: str) -> tuple[torch.Tensor, np.ndarray]:
+    """The images and labels of the part "train" or "t10k"."""
+
+    def values(name: str, header: int) -> np.ndarray:
+        packed = (data / "MNIST" / "raw" / f"{part}-{name}-ubyte.gz").read_bytes()
+        return np.frombuffer(gzip.decompress(packed), np.uint8, offset=header).copy()
+
+    return torch.from_numpy(values("images-idx3", 16)).view(-1, 28, 28), values("labels-idx1", 8)

@@ -9,9 +9,10 @@ import numpy as np
 import torch
 from sklearn.model_selection import StratifiedKFold
 
-from benchmarks.accuracy.protocol import Split, accuracies, mean_and_spread, read_mnist
+from benchmarks.accuracy.protocol import Split, accuracies, mean_and_spread
 from benchmarks.accuracy.sets import GRAPH_SETS
 from benchmarks.timing import heading, row
+from benchmarks.workloads import read_mnist
 from persunravel import Diagrams, datasets, estimators, persistence
 
 MODELS = (

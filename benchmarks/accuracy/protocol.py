@@ -1,6 +1,5 @@
 """How a method is scored and reported. Test labels are read for the final score alone."""
 
-import gzip
 import re
 import resource
 import time
@@ -9,7 +8,6 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
-import torch
 from sklearn.base import BaseEstimator, clone
 
 from benchmarks.timing import row
@@ -27,16 +25,6 @@ def read_recipes() -> SimpleNamespace:
     names: dict[str, object] = {}
     exec(compile("\n".join(blocks), RECIPES, "exec"), names)
     return SimpleNamespace(**names)
-
-
-def read_mnist(data: Path, part: str) -> tuple[torch.Tensor, np.ndarray]:
-    """The images and labels of the part "train" or "t10k"."""
-
-    def values(name: str, header: int) -> np.ndarray:
-        packed = (data / "MNIST" / "raw" / f"{part}-{name}-ubyte.gz").read_bytes()
-        return np.frombuffer(gzip.decompress(packed), np.uint8, offset=header).copy()
-
-    return torch.from_numpy(values("images-idx3", 16)).view(-1, 28, 28), values("labels-idx1", 8)
 
 
 class Clock:

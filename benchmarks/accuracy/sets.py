@@ -9,7 +9,8 @@ import torch
 from sklearn.base import BaseEstimator, clone
 from sklearn.model_selection import RepeatedStratifiedKFold, StratifiedShuffleSplit
 
-from benchmarks.accuracy.protocol import Clock, Split, accuracies, peak_memory, read_mnist
+from benchmarks.accuracy.protocol import Clock, Split, accuracies, peak_memory
+from benchmarks.workloads import read_mnist
 from examples.molecules import COVALENT_RADII
 from persunravel import Diagrams, datasets
 from persunravel.estimators import HilbertLogisticRegression, HilbertSVC

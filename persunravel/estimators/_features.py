@@ -67,13 +67,16 @@ class HilbertFeatures(TransformerMixin, DiagramEstimator):  # type: ignore[misc]
         x = self._read(X, fitting=True)
         vectors = self._fit(x)
         if not isinstance(vectors, Tensor) or len(vectors) < len(x):
-            return self._transform(x)
+            return self.transform(X)
         return (vectors if self.components is None else self.projection_(vectors)).numpy()
 
     @default_modes()
     def transform(self, X: Any) -> Array:
         """The (samples, features) matrix, in the float type of the diagrams."""
-        return self._transform(self._read(X, fitting=False))
+        check_is_fitted(self, "embedding_")
+        if self.components is None:
+            return self.embedding_.vectors(self._read(X, fitting=False)).numpy()
+        return self._map(X, self.projection_).numpy()
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Each feature's place, such as "c0_r5_j1" for a bitmap's channel, row and column."""
@@ -100,8 +103,3 @@ class HilbertFeatures(TransformerMixin, DiagramEstimator):  # type: ignore[misc]
         self.projection_ = Projection.fit(embedding.without_strays(vectors, x), components, whiten)
         self.embedding_ = embedding
         return vectors
-
-    def _transform(self, x: Points) -> Array:
-        if self.components is None:
-            return self.embedding_.vectors(x).numpy()
-        return self._map(x, self.projection_).numpy()

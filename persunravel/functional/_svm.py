@@ -51,10 +51,8 @@ def read_dual(svm: Any, samples: int) -> Dual:
     else:
         owners = np.repeat(np.arange(len(classes)), svm.n_support_)
         for output, (i, j) in enumerate(class_pairs(len(classes))):
-            for own, row in (
-                (i, j - 1),
-                (j, i),
-            ):  # libsvm leaves out the row of a vector's own class.
+            # libsvm leaves out the row of a vector's own class.
+            for own, row in ((i, j - 1), (j, i)):
                 is_own = owners == own
                 coefficients[svm.support_[is_own], output] = svm.dual_coef_[row, is_own]
     if _is_one_class(svm):

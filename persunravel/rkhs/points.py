@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from persunravel import functional
-from persunravel._runtime.devices import widest
+from persunravel._runtime.devices import widest, without_autocast
 from persunravel._runtime.memory import check_memory
 from persunravel.diagrams import Diagrams
 from persunravel.functional import DEFAULT_RANGE
@@ -35,7 +35,7 @@ def inner(x: Points, y: Points | None = None, *, paired: bool = False) -> Tensor
         return (x * y).sum(1)
     dtype = torch.promote_types(x.dtype, y.dtype)
     check_memory("The Gram matrix", (len(x), len(y)), dtype, x.device)
-    with torch.autocast(x.device.type, enabled=False):  # Kernels subtract these from one another.
+    with without_autocast(x.device.type):  # Kernels subtract these from one another.
         return x.to(dtype) @ y.to(dtype).T
 
 

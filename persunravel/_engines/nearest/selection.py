@@ -133,9 +133,9 @@ def list_between(
     listed = 0
     for i in range(count):
         out[unsigned(listed)] = names[i]
-        listed += unsigned(candidates.levels[unsigned(i * LANES + lane)] - low) <= unsigned(
-            high - low
-        )
+        level = candidates.levels[unsigned(i * LANES + lane)]
+        # Without a sign, a level below `low` wraps round, so one comparison tests both ends.
+        listed += unsigned(level - low) <= unsigned(high - low)
     return listed
 
 
@@ -145,9 +145,8 @@ def settle_ties(
 ) -> float:
     """Fill `chosen` with the nearest of those that a lane has at one level, and sum their squares."""
     tied = np.empty(count + 1, np.int32)
-    squares = np.empty(
-        list_between(candidates, count, lane, level, level, candidates.numbers, tied)
-    )
+    ties = list_between(candidates, count, lane, level, level, candidates.numbers, tied)
+    squares = np.empty(ties)
     for i in range(len(squares)):
         squares[i] = candidates.squares[unsigned(tied[i] * LANES + lane)]
     order = argsort(squares)
